@@ -1,0 +1,171 @@
+//! Route patterns such as `POST /v1/orders/{id}/refunds`.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use http::Method;
+use percent_encoding::percent_decode_str;
+
+use crate::ConfigError;
+
+/// A method (or `*`) and a path, where `{name}` stands for text within one segment and a final
+/// `**` for any number of segments.
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    method: Option<Method>,
+    path: String,
+    segments: Vec<Segment>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Segment {
+    Literal(String),
+    /// The literal text around each placeholder: `{id}.json` is `["", ".json"]`.
+    Template(Vec<String>),
+    Rest,
+}
+
+/// A request's path as the server routes it: decoded, without empty or dot segments.
+#[derive(Debug)]
+pub(crate) struct NormalPath<'a>(Vec<Cow<'a, str>>);
+
+impl<'a> NormalPath<'a> {
+    pub(crate) fn new(path: &'a str) -> Self {
+        let path = path.split(['?', '#']).next().unwrap_or_default();
+        let mut segments = Vec::new();
+        for segment in path.split('/').map(decode) {
+            match segment.as_ref() {
+                "" | "." => {}
+                ".." => drop(segments.pop()),
+                _ => segments.push(segment),
+            }
+        }
+        Self(segments)
+    }
+}
+
+fn decode(text: &str) -> Cow<'_, str> {
+    percent_decode_str(text).decode_utf8_lossy()
+}
+
+impl Pattern {
+    pub(crate) fn matches(&self, method: &Method, path: &NormalPath<'_>) -> bool {
+        if self.method.as_ref().is_some_and(|own| own != method) {
+            return false;
+        }
+        let mut actual = path.0.iter();
+        for segment in &self.segments {
+            let fits = match segment {
+                Segment::Rest => return true,
+                Segment::Literal(text) => actual.next().is_some_and(|next| next == text),
+                Segment::Template(pieces) => actual.next().is_some_and(|next| fills(pieces, next)),
+            };
+            if !fits {
+                return false;
+            }
+        }
+        actual.next().is_none()
+    }
+
+    /// Orders two patterns that match one request: the first segment that differs decides, and
+    /// then a named method beats `*`.
+    pub(crate) fn cmp_specificity(&self, other: &Self) -> Ordering {
+        let by_path = self.ranks().cmp(other.ranks());
+        by_path.then(self.method.is_some().cmp(&other.method.is_some()))
+    }
+
+    fn ranks(&self) -> impl Iterator<Item = usize> {
+        let ranks = self.segments.iter().map(|segment| match segment {
+            Segment::Rest => 0,
+            Segment::Template(pieces) => pieces.iter().map(|piece| 1 + piece.len()).sum(),
+            Segment::Literal(_) => usize::MAX,
+        });
+        // Ending here is more specific than going on with `**`.
+        ranks.chain([1])
+    }
+
+    /// The path as written, unless it ends in `**` and so names no one endpoint.
+    pub(crate) fn template(&self) -> Option<&str> {
+        (self.segments.last() != Some(&Segment::Rest)).then_some(&self.path)
+    }
+}
+
+/// Whether `text` is the pieces in order, with at least one character between each two.
+fn fills(pieces: &[String], text: &str) -> bool {
+    let [first, middle @ .., last] = pieces else { return false };
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    let rest = inner.and_then(|inner| {
+        middle.iter().try_fold(inner, |rest, piece| {
+            let mut chars = rest.chars();
+            chars.next()?;
+            Some(chars.as_str().split_once(piece.as_str())?.1)
+        })
+    });
+    rest.is_some_and(|rest| !rest.is_empty())
+}
+
+/// Patterns are equal when they match the same requests, whatever their placeholders are called.
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.method == other.method && self.segments == other.segments
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let bad = |why: &str| ConfigError::new(format!("bad route {text:?}: {why}"));
+        let words: Vec<_> = text.split_whitespace().collect();
+        let [method, path] = words[..] else {
+            return Err(bad("write a method and a path, such as \"POST /v1/orders/{id}\""));
+        };
+        let method = match method {
+            "*" => None,
+            name => Some(name.to_ascii_uppercase().parse().map_err(|_| bad("not a method"))?),
+        };
+        if !path.starts_with('/') || path.contains(['?', '#']) || path.contains(char::is_control) {
+            return Err(bad("the path must start with \"/\" and hold no host, query or fragment"));
+        }
+        let segments = path.split('/').filter(|segment| !segment.is_empty());
+        let segments: Vec<_> =
+            segments.map(parse_segment).collect::<Result<_, _>>().map_err(bad)?;
+        if segments.iter().rev().skip(1).any(|segment| *segment == Segment::Rest) {
+            return Err(bad("\"**\" may only be the last segment"));
+        }
+        Ok(Self { method, path: path.to_owned(), segments })
+    }
+}
+
+fn parse_segment(text: &str) -> Result<Segment, &'static str> {
+    const UNBALANCED: &str = "its braces do not pair up";
+    if text == "**" {
+        return Ok(Segment::Rest);
+    }
+    if text.contains('*') || text.starts_with(':') {
+        return Err("write \"{name}\" for one segment, or a final \"**\" for many");
+    }
+    if matches!(decode(text).as_ref(), "." | "..") {
+        return Err("the path must hold no \".\" or \"..\" segment");
+    }
+    let mut parts = text.split('{');
+    let mut pieces = vec![parts.next().unwrap_or_default()];
+    for part in parts {
+        pieces.push(part.split_once('}').ok_or(UNBALANCED)?.1);
+    }
+    if pieces.iter().any(|piece| piece.contains('}')) {
+        return Err(UNBALANCED);
+    }
+    Ok(match pieces[..] {
+        [literal] => Segment::Literal(decode(literal).into_owned()),
+        _ => Segment::Template(pieces.iter().map(|piece| decode(piece).into_owned()).collect()),
+    })
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method.as_ref().map_or("*", Method::as_str), self.path)
+    }
+}
