@@ -8,6 +8,8 @@ mod error;
 mod json;
 mod request;
 mod response;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use bytes::Bytes;
 pub use http::{self, Method, StatusCode, header};
