@@ -1,5 +1,6 @@
 //! Where an idempotency key goes, and what the server promises about it.
 
+use std::fmt;
 use std::time::Duration;
 
 use http::HeaderName;
@@ -144,6 +145,32 @@ pub(crate) struct KeyTerms {
     pub(crate) scheme: KeyScheme,
     pub(crate) retention: Duration,
     pub(crate) max_length: usize,
+}
+
+impl fmt::Display for KeyTerms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.scheme.quoted { "a quoted key" } else { "a key" })?;
+        match &self.scheme.place {
+            KeyPlace::Header(name) => write!(f, " in the header {name}")?,
+            KeyPlace::Query(name) => write!(f, " in the query parameter {name}")?,
+            KeyPlace::Body(pointer) => write!(f, " in the body at {pointer}")?,
+        }
+        write!(f, ", kept for {}", spell_retention(self.retention))?;
+        f.write_str(if self.scheme.bound_to_credential { " under one credential" } else { "" })
+    }
+}
+
+/// Spells a retention as providers do: `24h` and `45d`, where humantime would count in months.
+pub(super) fn spell_retention(retention: Duration) -> String {
+    const HOUR: u64 = 60 * 60;
+    const DAY: u64 = 24 * HOUR;
+    match (retention.as_secs(), retention.subsec_nanos()) {
+        (seconds, 0) if seconds > DAY && seconds % DAY == 0 => format!("{}d", seconds / DAY),
+        (seconds, 0) if seconds % HOUR == 0 => format!("{}h", seconds / HOUR),
+        (seconds, 0) if seconds % 60 == 0 => format!("{}m", seconds / 60),
+        (seconds, 0) => format!("{seconds}s"),
+        (seconds, nanos) => format!("{seconds}s {nanos}ns"),
+    }
 }
 
 /// The part of a retention that is safe to use. The last 5% is left for requests held up on the

@@ -1,11 +1,13 @@
 //! What a server promises: which requests may be repeated, where keys go, and what replies mean.
 
 mod class;
+mod file;
 mod key;
 mod pattern;
 mod placement;
 mod presets;
 mod reply;
+mod routes;
 
 use std::time::Duration;
 
@@ -16,11 +18,11 @@ pub use self::class::{Class, Verdict};
 pub use self::key::KeyRule;
 use self::key::header_name;
 pub(crate) use self::key::{KeyPlace, KeyScheme, KeyTerms, usable};
-use self::pattern::{NormalPath, Pattern};
 pub(crate) use self::placement::check_key;
 pub(crate) use self::reply::{Exchange, Reading};
 use self::reply::{Matcher, RetryHint};
 pub use self::reply::{ReplyRule, WhenAbsent};
+use self::routes::{Route, Routes};
 use crate::ConfigError;
 
 /// What one server promises about repeated requests. It is plain data: start from a preset or a
@@ -46,20 +48,13 @@ use crate::ConfigError;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Contract {
     key: KeyRule,
-    routes: Vec<Route>,
+    routes: Routes,
     replies: Replies,
     replay_header: Option<HeaderName>,
     retry_hint: Option<RetryHint>,
     request_id_header: Option<HeaderName>,
     account_headers: Vec<HeaderName>,
     secret_headers: Vec<HeaderName>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-struct Route {
-    pattern: Pattern,
-    class: Class,
-    key: KeyRule,
 }
 
 /// Reply rules in the order in which they are tried: the user's own, then the inherited.
@@ -121,8 +116,7 @@ impl Contract {
                 route.pattern
             )));
         }
-        self.routes.retain(|earlier| earlier.pattern != route.pattern);
-        self.routes.push(route);
+        self.routes.insert(route);
         Ok(self)
     }
 
@@ -175,16 +169,20 @@ impl Contract {
         self.terms(method, path).class
     }
 
-    fn route_for(&self, method: &Method, path: &str) -> Option<&Route> {
-        let path = NormalPath::new(path);
-        let matching = self.routes.iter().filter(|route| route.pattern.matches(method, &path));
-        matching.max_by(|a, b| {
-            a.pattern.cmp_specificity(&b.pattern).then(caution(a.class).cmp(&caution(b.class)))
-        })
+    /// The rule behind [`classify`](Self::classify), in words for a person. The wording may
+    /// change in any release.
+    pub fn explain(&self, method: &Method, path: &str) -> String {
+        let Some(route) = self.routes.find(method, path) else {
+            return format!("no route matches, so HTTP's own rule for {method} holds");
+        };
+        match self.key_terms(route) {
+            Some(key) => format!("route \"{}\": {key}", route.pattern),
+            None => format!("route \"{}\"", route.pattern),
+        }
     }
 
     pub(crate) fn terms(&self, method: &Method, path: &str) -> Terms {
-        let route = self.route_for(method, path);
+        let route = self.routes.find(method, path);
         let class = route.map_or_else(|| Class::of_method(method), |route| route.class);
         let template = route.and_then(|route| route.pattern.template());
         Terms {
@@ -200,7 +198,7 @@ impl Contract {
     }
 
     pub(crate) fn keyed_routes(&self) -> impl Iterator<Item = KeyTerms> {
-        self.routes.iter().filter_map(|route| self.key_terms(route))
+        self.routes.all().into_iter().filter_map(|route| self.key_terms(route))
     }
 
     pub(crate) fn shortest_retention(&self) -> Option<Duration> {
@@ -226,16 +224,6 @@ impl Contract {
             None => headers.get("request-id").or_else(|| headers.get("x-request-id")),
         };
         Some(value?.to_str().ok()?.to_owned())
-    }
-}
-
-/// Breaks a tie between equally specific routes in favour of fewer repeats.
-fn caution(class: Class) -> u8 {
-    match class {
-        Class::Safe => 0,
-        Class::Idempotent => 1,
-        Class::Keyed => 2,
-        Class::NonIdempotent => 3,
     }
 }
 

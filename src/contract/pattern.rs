@@ -10,6 +10,9 @@ use percent_encoding::percent_decode_str;
 
 use crate::ConfigError;
 
+/// Bounds the depth of the tree that holds the routes.
+const MAX_SEGMENTS: usize = 64;
+
 /// A method (or `*`) and a path, where `{name}` stands for text within one segment and a final
 /// `**` for any number of segments.
 #[derive(Debug, Clone)]
@@ -20,7 +23,7 @@ pub(crate) struct Pattern {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Segment {
+pub(super) enum Segment {
     Literal(String),
     /// The literal text around each placeholder: `{id}.json` is `["", ".json"]`.
     Template(Vec<String>),
@@ -44,6 +47,10 @@ impl<'a> NormalPath<'a> {
         }
         Self(segments)
     }
+
+    pub(super) fn segments(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(AsRef::as_ref)
+    }
 }
 
 fn decode(text: &str) -> Cow<'_, str> {
@@ -51,6 +58,15 @@ fn decode(text: &str) -> Cow<'_, str> {
 }
 
 impl Pattern {
+    /// The method as written: its name, or `*`.
+    pub(super) fn method(&self) -> &str {
+        self.method.as_ref().map_or("*", Method::as_str)
+    }
+
+    pub(super) fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
     pub(crate) fn matches(&self, method: &Method, path: &NormalPath<'_>) -> bool {
         if self.method.as_ref().is_some_and(|own| own != method) {
             return false;
@@ -93,7 +109,7 @@ impl Pattern {
 }
 
 /// Whether `text` is the pieces in order, with at least one character between each two.
-fn fills(pieces: &[String], text: &str) -> bool {
+pub(super) fn fills(pieces: &[String], text: &str) -> bool {
     let [first, middle @ .., last] = pieces else { return false };
     let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
     let rest = inner.and_then(|inner| {
@@ -135,6 +151,9 @@ impl FromStr for Pattern {
         if segments.iter().rev().skip(1).any(|segment| *segment == Segment::Rest) {
             return Err(bad("\"**\" may only be the last segment"));
         }
+        if segments.len() > MAX_SEGMENTS {
+            return Err(bad(&format!("the path has more than {MAX_SEGMENTS} segments")));
+        }
         Ok(Self { method, path: path.to_owned(), segments })
     }
 }
@@ -144,7 +163,7 @@ fn parse_segment(text: &str) -> Result<Segment, &'static str> {
     if text == "**" {
         return Ok(Segment::Rest);
     }
-    if text.contains('*') || text.starts_with(':') {
+    if text.contains(['*', '<', '>']) || text.starts_with(':') {
         return Err("write \"{name}\" for one segment, or a final \"**\" for many");
     }
     if matches!(decode(text).as_ref(), "." | "..") {
@@ -166,6 +185,6 @@ fn parse_segment(text: &str) -> Result<Segment, &'static str> {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.method.as_ref().map_or("*", Method::as_str), self.path)
+        write!(f, "{} {}", self.method(), self.path)
     }
 }

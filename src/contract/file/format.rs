@@ -1,0 +1,145 @@
+//! The fields of a contract file. Every later release must read what is written here.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::contract::key::spell_retention;
+use crate::{Class, Verdict, WhenAbsent};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a contract")]
+pub(super) struct Document {
+    pub(super) version: Option<Version>,
+    pub(super) extends: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) replay_header: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) request_id_header: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) account_headers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) secret_headers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) retry_hint: Option<HintTable>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) key: Option<KeyTable>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) route: Option<Vec<RouteTable>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) reply: Vec<ReplyTable>,
+}
+
+/// The part of a file that every version has in common.
+#[derive(Deserialize)]
+pub(super) struct VersionOnly {
+    #[serde(rename = "version")]
+    _version: Option<Version>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+pub(super) struct Version(u64);
+
+impl Version {
+    pub(super) const CURRENT: Self = Self(1);
+}
+
+impl TryFrom<u64> for Version {
+    type Error = String;
+
+    fn try_from(version: u64) -> Result<Self, String> {
+        match version {
+            0 => Err("versions of the contract format start at 1".to_owned()),
+            _ if version > Self::CURRENT.0 => Err(format!(
+                "this contract has version {version}, and needs a newer onceward: this one reads version {}",
+                Self::CURRENT.0
+            )),
+            _ => Ok(Self(version)),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a header and when_absent")]
+pub(super) struct HintTable {
+    pub(super) header: String,
+    #[serde(default)]
+    pub(super) when_absent: WhenAbsent,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table that describes the key")]
+pub(super) struct KeyTable {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) header: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) query: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) quoted: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) retention: Option<Retention>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) max_length: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) bound_to_credential: Option<bool>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Retention(pub(super) Duration);
+
+impl TryFrom<String> for Retention {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        humantime::parse_duration(&text).map(Self).map_err(|error| {
+            format!("{text:?} is not a retention such as \"90m\", \"24h\" or \"30d\": {error}")
+        })
+    }
+}
+
+impl From<Retention> for String {
+    fn from(retention: Retention) -> Self {
+        spell_retention(retention.0)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a route: a table with match and class")]
+pub(super) struct RouteTable {
+    #[serde(rename = "match")]
+    pub(super) pattern: String,
+    pub(super) class: Class,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) key: Option<KeyTable>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a reply rule: a table with conditions and a verdict")]
+pub(super) struct ReplyTable {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) status: Option<Statuses>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) header: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) json: BTreeMap<String, Value>,
+    pub(super) verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) retry: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) existing_id: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a status such as 409, or a list such as [409, 422]")]
+pub(super) enum Statuses {
+    One(u16),
+    Any(Vec<u16>),
+}

@@ -1,0 +1,169 @@
+//! Contract files: TOML or JSON text, in and out.
+
+mod convert;
+mod format;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+
+use encoding_rs::UTF_8;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use toml::de::DeValue;
+
+use self::convert::{Flaw, Place};
+use self::format::{Document, VersionOnly};
+use super::Contract;
+use crate::ConfigError;
+use crate::json::Node;
+
+const MAX_MIB: u64 = 16;
+
+impl Contract {
+    /// Reads a contract file of up to 16 MiB, in TOML or JSON. An error names the file, line and
+    /// column. For a file built into the program, use `include_str!(…).parse()`.
+    ///
+    /// ```
+    /// use onceward::{Class, Contract, Method};
+    ///
+    /// let contract: Contract = r#"
+    ///     extends = "stripe"
+    ///
+    ///     [[route]]
+    ///     match = "POST /v1/invoices/create_preview"
+    ///     class = "safe"
+    /// "#.parse()?;
+    /// assert_eq!(contract.classify(&Method::POST, "/v1/invoices/create_preview"), Class::Safe);
+    /// # Ok::<(), onceward::ConfigError>(())
+    /// ```
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let name = path.display();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::new(format!("cannot read {name}: {error}")))?;
+        if bytes.len() as u64 > MAX_MIB << 20 {
+            return Err(ConfigError::new(format!(
+                "{name} is larger than {MAX_MIB} MiB, the limit for a contract file"
+            )));
+        }
+        match UTF_8.decode(&bytes) {
+            (text, _, false) => {
+                text.parse().map_err(|error| ConfigError::new(format!("{name}: {error}")))
+            }
+            _ => Err(ConfigError::new(format!("{name} is not UTF-8 text; save it as UTF-8"))),
+        }
+    }
+
+    /// The text of a TOML file that reads back as this contract, with any preset written out in
+    /// full. For JSON, serialize the contract with `serde_json`.
+    pub fn to_toml(&self) -> String {
+        let mut document = Document::from(self);
+        // `route = []` would clash with a `[[route]]` that someone adds later.
+        document.route.take_if(|routes| routes.is_empty());
+        toml::to_string(&document).expect("TOML has a form for every value in a contract")
+    }
+}
+
+/// Reads the text of a contract file, in TOML or JSON.
+impl FromStr for Contract {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let source = Source::new(text);
+        if source.text.trim().is_empty() {
+            return Err(ConfigError::new(
+                "the contract is empty; for HTTP's own rules, write extends = \"http\"",
+            ));
+        }
+        // A newer file may well have fields that we do not know, so its version is the cause.
+        let document: Document =
+            source.read().map_err(|error| source.read::<VersionOnly>().err().unwrap_or(error))?;
+        document.build().map_err(|Flaw { place, error }| {
+            source.error_at(source.offset_of(place), &error.to_string())
+        })
+    }
+}
+
+/// Writes the structure of a contract file.
+impl Serialize for Contract {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Document::from(self).serialize(serializer)
+    }
+}
+
+/// Reads the structure of a contract file, so that a contract can be part of your own settings.
+impl<'de> Deserialize<'de> for Contract {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Document::deserialize(deserializer)?
+            .build()
+            .map_err(|Flaw { place, error }| D::Error::custom(format_args!("{place}: {error}")))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Syntax {
+    Toml,
+    Json,
+}
+
+struct Source<'a> {
+    text: &'a str,
+    syntax: Syntax,
+}
+
+impl<'a> Source<'a> {
+    fn new(text: &'a str) -> Self {
+        let text = text.trim_start_matches('\u{feff}');
+        // No TOML document starts with a brace.
+        let syntax = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
+        Self { text, syntax }
+    }
+
+    fn read<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        match self.syntax {
+            Syntax::Toml => toml::from_str(self.text).map_err(|error| {
+                self.error_at(error.span().map(|span| span.start), error.message().trim_end())
+            }),
+            Syntax::Json => serde_json::from_str(self.text).map_err(|error| {
+                let (line, column, message) = (error.line(), error.column(), error.to_string());
+                let suffix = format!(" at line {line} column {column}");
+                located(line, column, message.trim_end_matches(&suffix))
+            }),
+        }
+    }
+
+    fn offset_of(&self, Place { field, index }: Place) -> Option<usize> {
+        match self.syntax {
+            Syntax::Toml => {
+                let root = DeValue::Table(toml::de::DeTable::parse(self.text).ok()?.into_inner());
+                let value = root.get(field)?;
+                Some(index.map_or(Some(value), |index| value.get_ref().get(index))?.span().start)
+            }
+            Syntax::Json => {
+                let Ok(Node::Object(members)) = Node::parse(self.text) else { return None };
+                let mut value = members.into_iter().find(|(name, _)| name == field)?.1;
+                if let (Some(index), Ok(Node::Array(items))) = (index, Node::parse(value)) {
+                    value = items.get(index)?;
+                }
+                // `value` is a slice of the text.
+                Some(value.as_ptr().addr() - self.text.as_ptr().addr())
+            }
+        }
+    }
+
+    fn error_at(&self, offset: Option<usize>, message: &str) -> ConfigError {
+        let Some(before) = offset.and_then(|offset| self.text.get(..offset)) else {
+            return ConfigError::new(message);
+        };
+        let column = before.chars().rev().take_while(|&char| char != '\n').count() + 1;
+        located(before.matches('\n').count() + 1, column, message)
+    }
+}
+
+fn located(line: usize, column: usize, message: &str) -> ConfigError {
+    ConfigError::new(format!("line {line}, column {column}: {message}"))
+}
