@@ -1,0 +1,34 @@
+//! The `onceward` command.
+
+mod args;
+mod classify;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::UsageError;
+
+/// Shows, imports and checks what a server promises about repeated requests.
+#[derive(Debug, Parser)]
+#[command(name = "onceward", version)]
+enum Command {
+    Classify(classify::Classify),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Classify(command) => command.run(),
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    Command::parse().run().await.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        if error.is::<UsageError>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    })
+}
