@@ -2,6 +2,7 @@
 
 mod args;
 mod classify;
+mod import;
 mod output;
 
 use std::process::ExitCode;
@@ -15,12 +16,14 @@ use self::args::UsageError;
 #[command(name = "onceward", version)]
 enum Command {
     Classify(classify::Classify),
+    Import(import::Import),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Classify(command) => command.run(),
+            Self::Import(command) => command.run(),
         }
     }
 }
