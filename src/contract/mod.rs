@@ -8,6 +8,8 @@ mod placement;
 mod presets;
 mod reply;
 mod routes;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

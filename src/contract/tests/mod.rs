@@ -1,0 +1,4 @@
+//! Tests of what the public API shows only through a client.
+
+mod placement;
+mod reply;

@@ -1,0 +1,143 @@
+use std::fmt::Write;
+
+use onceward::{Class, Contract, Method};
+use serde_json::{Value, json};
+
+use crate::command::{Ran, Scratch, run};
+
+const SHOP: &str = include_str!("fixtures/shop.yaml");
+const SWAGGER: &str = include_str!("fixtures/swagger.json");
+
+async fn import(spec: impl AsRef<[u8]>, more: &[&str]) -> Ran {
+    let file = Scratch::new("spec", spec);
+    run(&[&["import", file.path(), "--retention", "24h"], more].concat()).await
+}
+
+async fn import_json(spec: impl AsRef<[u8]>, more: &[&str]) -> Value {
+    let ran = import(spec, &[more, &["--json"]].concat()).await;
+    assert_eq!(ran.code, 0, "{ran:?}");
+    serde_json::from_str(&ran.stdout).unwrap()
+}
+
+#[tokio::test]
+async fn declares_each_key_that_the_file_declares_and_no_other() {
+    let keyed = |pattern| json!({"match": pattern, "class": "keyed"});
+    let with_key = |pattern, key| json!({"match": pattern, "class": "keyed", "key": key});
+    let in_body = json!({"body": "/idempotency_key", "max_length": 45});
+    let expected = json!({
+        "version": 1,
+        "extends": "http",
+        "key": {"header": "idempotency-key", "retention": "24h"},
+        "route": [
+            keyed("POST /files/uploads"),
+            with_key("POST /v3/fern", json!({"header": "x-once"})),
+            with_key("POST /v3/jobs", json!({"query": "idempotencyKey"})),
+            keyed("POST /v3/orders"),
+            keyed("PUT /v3/orders"),
+            {"match": "POST /v3/orders/search", "class": "non_idempotent"},
+            keyed("POST /v3/orders/{id}"),
+            with_key("POST /v3/payments", in_body.clone()),
+            with_key("POST /v3/payouts", in_body),
+        ],
+    });
+    assert_eq!(import_json(SHOP, &[]).await, expected);
+    assert_eq!(import_json(format!("\u{feff}{}", SHOP.replace('\n', "\r\n")), &[]).await, expected);
+}
+
+#[tokio::test]
+async fn the_toml_is_the_same_contract_and_says_what_was_left_out() {
+    let ran = import(SHOP, &[]).await;
+    let contract: Contract = ran.stdout.parse().unwrap();
+    assert_eq!(contract, serde_json::from_value(import_json(SHOP, &[]).await).unwrap());
+    assert_eq!(contract.classify(&Method::GET, "/v3/orders"), Class::Safe);
+    assert!(ran.stdout.contains("#   POST /v3/transfers\n"), "{}", ran.stdout);
+    for remark in [
+        "POST /v3/payments/cancel is left undeclared: its key seems to name another request",
+        "POST /v3/short is left undeclared: a key's max_length of 20",
+        "POST /v3/things/{name} is left undeclared: another operation",
+        "\"other.yaml#/Key\" is not in this file",
+        "is part of a cycle",
+        "17 operations, 8 keyed",
+    ] {
+        ran.assert_error(0, remark);
+    }
+}
+
+#[tokio::test]
+async fn key_names_an_unusual_key() {
+    for (name, key) in [
+        ("x-request-id", json!({"header": "x-request-id"})),
+        ("/payment/idempotency_key", json!({"body": "/payment/idempotency_key", "max_length": 45})),
+    ] {
+        let contract = import_json(SHOP, &["--key", name]).await;
+        let expected = json!({"match": "POST /v3/notes", "class": "keyed", "key": key});
+        assert!(contract["route"].as_array().unwrap().contains(&expected), "{contract:#}");
+    }
+}
+
+#[tokio::test]
+async fn reads_swagger_2() {
+    let contract: Contract = import(SWAGGER, &[]).await.stdout.parse().unwrap();
+    let rule = |path| contract.explain(&Method::POST, path);
+    assert!(rule("/api/charges").contains("in the body at /idempotency_key"));
+    assert!(rule("/api/messages").contains("in the body at /IdempotencyKey"));
+    assert!(rule("/api/pictures").starts_with("no route"));
+}
+
+#[tokio::test]
+async fn a_file_without_keys_gives_the_rules_of_http() {
+    let spec = "openapi: 3.0\npaths:\n  \"/a\\n[[route]]\\e\": { post: {} }";
+    let ran = import(spec, &[]).await;
+    ran.assert_error(0, "0 keyed; name an unusual key with --key");
+    assert_eq!(ran.stdout.parse::<Contract>().unwrap(), Contract::http());
+    assert_eq!(import_json(spec, &[]).await["route"], json!([]));
+}
+
+/// A file whose one body is the first of `count` schemas, of which only the last has a key.
+fn schemas(count: usize, schema: fn(Value) -> Value) -> String {
+    let to = |index| json!({ "$ref": format!("#/s/{index}") });
+    let mut all: Vec<_> = (1..count).map(|next| schema(to(next))).collect();
+    all.push(json!({"properties": {"idempotency_key": {}}}));
+    let post = json!({"requestBody": {"content": {"application/json": {"schema": to(0)}}}});
+    json!({"openapi": "3.0.0", "paths": {"/a": {"post": post}}, "s": all}).to_string()
+}
+
+#[tokio::test]
+async fn references_that_multiply_or_run_deep_come_to_an_end() {
+    let doubling = schemas(60, |next| json!({"oneOf": [next, next]}));
+    import(doubling, &[]).await.assert_error(0, "1 keyed");
+    import(schemas(20_000, |next| next), &[]).await.assert_error(0, "nests too deeply");
+}
+
+#[tokio::test]
+async fn an_alias_bomb_is_refused() {
+    let bomb = |seed: &str, levels| {
+        let mut yaml = format!("openapi: 3.0.0\na0: &a0 [{seed}]\n");
+        for level in 1..=levels {
+            let aliases = format!("*a{},", level - 1).repeat(10);
+            writeln!(yaml, "a{level}: &a{level} [{aliases}]").unwrap();
+        }
+        yaml
+    };
+    import(bomb("x", 12), &[]).await.assert_error(1, "bad YAML");
+    import(bomb(&"x".repeat(100_000), 5), &[]).await.assert_error(1, "bad YAML");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_imported_is_named_with_the_cause() {
+    let cases: [(Vec<u8>, &str); 7] = [
+        (vec![b' '; (64 << 20) + 1], "larger than the limit of 64 MiB"),
+        ("".into(), "no \"openapi\" field"),
+        ("openapi: 4.0.0".into(), "no \"openapi\" field"),
+        ("openapi: 3.0.0\npaths: [a]".into(), "not a map"),
+        ("{\"openapi\":\n".into(), "line 2"),
+        ("a: b\nc: [".into(), "line 2"),
+        ("[".repeat(100_000).into(), "bad YAML"),
+    ];
+    for (bytes, cause) in cases {
+        let ran = import(bytes, &[]).await;
+        ran.assert_error(1, cause);
+        assert!(ran.stderr.contains("cannot import") && ran.stdout.is_empty(), "{ran:?}");
+    }
+    run(&["import", "spec.yaml"]).await.assert_error(2, "--retention");
+}

@@ -1,0 +1,7 @@
+//! The `onceward` command, run as a user runs it.
+
+#![cfg(feature = "cli")]
+
+mod classify;
+mod command;
+mod import;
