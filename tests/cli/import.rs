@@ -82,6 +82,9 @@ async fn reads_swagger_2() {
     assert!(rule("/api/charges").contains("in the body at /idempotency_key"));
     assert!(rule("/api/messages").contains("in the body at /IdempotencyKey"));
     assert!(rule("/api/pictures").starts_with("no route"));
+
+    let misspelt = import(SWAGGER.replace(r#""in": "body""#, r#""in": "Body""#), &[]).await;
+    misspelt.assert_error(0, "POST /api/charges has a parameter in \"Body\"");
 }
 
 #[tokio::test]

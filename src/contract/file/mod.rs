@@ -50,12 +50,15 @@ impl Contract {
                 "{name} is larger than {MAX_MIB} MiB, the limit for a contract file"
             )));
         }
-        match UTF_8.decode(&bytes) {
-            (text, _, false) => {
-                text.parse().map_err(|error| ConfigError::new(format!("{name}: {error}")))
-            }
-            _ => Err(ConfigError::new(format!("{name} is not UTF-8 text; save it as UTF-8"))),
+        let (text, _, malformed) = UTF_8.decode(&bytes);
+        if malformed {
+            return Err(ConfigError::new(format!("{name} is not UTF-8 text; save it as UTF-8")));
         }
+        let mut source = Source::new(&text);
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            source.syntax = Syntax::Json;
+        }
+        source.contract().map_err(|error| ConfigError::new(format!("{name}: {error}")))
     }
 
     /// The text of a TOML file that reads back as this contract, with any preset written out in
@@ -73,18 +76,7 @@ impl FromStr for Contract {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let source = Source::new(text);
-        if source.text.trim().is_empty() {
-            return Err(ConfigError::new(
-                "the contract is empty; for HTTP's own rules, write extends = \"http\"",
-            ));
-        }
-        // A newer file may well have fields that we do not know, so its version is the cause.
-        let document: Document =
-            source.read().map_err(|error| source.read::<VersionOnly>().err().unwrap_or(error))?;
-        document.build().map_err(|Flaw { place, error }| {
-            source.error_at(source.offset_of(place), &error.to_string())
-        })
+        Source::new(text).contract()
     }
 }
 
@@ -121,6 +113,20 @@ impl<'a> Source<'a> {
         // No TOML document starts with a brace.
         let syntax = if text.trim_start().starts_with('{') { Syntax::Json } else { Syntax::Toml };
         Self { text, syntax }
+    }
+
+    fn contract(&self) -> Result<Contract, ConfigError> {
+        if self.text.trim().is_empty() {
+            return Err(ConfigError::new(
+                "the contract is empty; for HTTP's own rules, write extends = \"http\"",
+            ));
+        }
+        // A newer file may well have fields that we do not know, so its version is the cause.
+        let document: Document =
+            self.read().map_err(|error| self.read::<VersionOnly>().err().unwrap_or(error))?;
+        document.build().map_err(|Flaw { place, error }| {
+            self.error_at(self.offset_of(place), &error.to_string())
+        })
     }
 
     fn read<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {

@@ -136,7 +136,13 @@ impl<'a> KeyFinder<'a> {
             "formData" if self.consumes_json_or_form(operation) => {
                 (self.names.rank(name)?, Place::Body(pointer_to(name)))
             }
-            _ => return None,
+            "formData" | "body" | "path" | "cookie" | "querystring" => return None,
+            other => {
+                self.spec.warn(format_args!(
+                    "{operation} has a parameter in {other:?}, which is no place that OpenAPI knows"
+                ));
+                return None;
+            }
         };
         // Swagger 2 has the schema's fields in the parameter itself.
         Some((rank, self.key(place, parameter.get("schema").unwrap_or(parameter))?))

@@ -20,7 +20,9 @@ pub fn document(path: &Path) -> anyhow::Result<Value> {
     // A malformed byte becomes U+FFFD. In a description that is harmless, and in a path or a
     // key's name it matches nothing.
     let (text, ..) = UTF_8.decode(&bytes);
-    if text.trim_start().starts_with('{') {
+    let named_json =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    if named_json || text.trim_start().starts_with('{') {
         serde_json::from_str(&text).map_err(|error| anyhow!("bad JSON: {error}"))
     } else {
         yaml(&text).map_err(|error| anyhow!("bad YAML: {error}"))
