@@ -93,6 +93,8 @@ impl fmt::Display for Heard {
 pub enum Fault {
     /// The credentials callback failed. Nothing was sent.
     Credentials,
+    /// The HTTP stack would not send the request as it is written. Nothing was sent.
+    Unsendable,
     /// The host's name did not resolve. Nothing was sent.
     Dns,
     /// No connection was made. Nothing was sent.
@@ -116,6 +118,7 @@ impl Fault {
     pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Credentials => "credentials",
+            Self::Unsendable => "unsendable",
             Self::Dns => "dns",
             Self::Connect => "connect",
             Self::Tls => "tls",
@@ -132,6 +135,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Credentials => "no credentials",
+            Self::Unsendable => "not a sendable request",
             Self::Dns => "name lookup failed",
             Self::Connect => "could not connect",
             Self::Tls => "TLS handshake or certificate failure",

@@ -173,8 +173,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
-        self.0.source = Some(source.into());
+    pub(crate) fn with_cause(mut self, source: Option<BoxError>) -> Self {
+        self.0.source = source;
         self
     }
 

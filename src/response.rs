@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::de::DeserializeOwned;
 
+use crate::headers::take_secrets;
 use crate::request::{HeaderNames, media_type};
-use crate::{Attempt, Class, Error, ErrorKind, Outcome, Verdict};
+use crate::{Attempt, Class, Contract, Error, ErrorKind, Outcome, Verdict};
 
 /// A reply, with its body already read.
 ///
@@ -34,6 +35,20 @@ pub(crate) struct Answer {
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     pub(crate) existing_id: Option<String>,
+}
+
+impl Answer {
+    pub(crate) fn without_secrets(&self, contract: &Contract) -> Self {
+        let mut answer = self.clone();
+        take_secrets(&mut answer.headers, contract);
+        // Values as they arrive are slices of the connection's buffer, and would keep it alive.
+        for value in answer.headers.values_mut() {
+            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                *value = copy;
+            }
+        }
+        answer
+    }
 }
 
 /// What a response and an error both tell of their call.
@@ -75,8 +90,9 @@ impl Response {
     /// The body as JSON. An error keeps this response's outcome: a charge whose receipt cannot
     /// be parsed is still [`Applied`](Outcome::Applied).
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_slice(self.bytes())
-            .map_err(|error| self.clone().into_error(ErrorKind::Decode).caused_by(error))
+        serde_json::from_slice(self.bytes()).map_err(|error| {
+            self.clone().into_error(ErrorKind::Decode).with_cause(Some(error.into()))
+        })
     }
 
     /// Whether the verdict is [`Applied`](Verdict::Applied). That is usually a 2xx, but also a

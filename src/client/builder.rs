@@ -1,0 +1,278 @@
+//! Setting up a client.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::USER_AGENT;
+use http::{HeaderName, HeaderValue};
+
+use super::target::Target;
+use super::{Client, Shared};
+use crate::contract::KeyPlace;
+use crate::credentials::CredentialSource;
+use crate::engine::{Engine, Settings};
+use crate::headers::{self, Gathered, take_secrets};
+use crate::journal::Pruner;
+use crate::retry::Budgets;
+use crate::runtime::{FOREVER, Tokio};
+use crate::transport::Http;
+use crate::{
+    Attempt, BoxError, ConfigError, Contract, Credentials, CredentialsRequest, Journal, RetryPolicy,
+};
+
+/// Sets up a [`Client`]. Start from [`Client::builder`]. Mistakes are reported by
+/// [`build`](Self::build).
+#[must_use]
+pub struct ClientBuilder {
+    base: Option<Target>,
+    settings: Settings,
+    headers: Gathered,
+    http: reqwest::ClientBuilder,
+    connect_timeout: Duration,
+}
+
+impl ClientBuilder {
+    /// Starts on a client without a base URL, which takes absolute URLs. It has no one origin,
+    /// and so can have no contract or credentials.
+    pub fn new() -> Self {
+        Self {
+            base: None,
+            settings: Settings::default(),
+            headers: Gathered::default(),
+            http: reqwest::ClientBuilder::new(),
+            connect_timeout: Duration::from_secs(5),
+        }
+    }
+
+    pub(super) fn with_base(url: &str) -> Self {
+        let mut builder = Self::new();
+        builder.base = Target::base(url).map_err(|problem| builder.headers.fail(problem)).ok();
+        builder
+    }
+
+    /// What the server promises about repeats. [`Contract::http`] by default.
+    pub fn contract(mut self, contract: Contract) -> Self {
+        self.settings.contract = Arc::new(contract);
+        self
+    }
+
+    /// Where keyed and named operations are recorded. Every process that may run the same
+    /// operation must use the same journal.
+    pub fn journal(mut self, journal: impl Journal) -> Self {
+        self.settings.journal = Some(journal.store());
+        self
+    }
+
+    /// How often and for how long calls try, unless a request has its own policy.
+    pub fn retry(mut self, policy: impl Into<RetryPolicy>) -> Self {
+        self.settings.policy = policy.into();
+        self
+    }
+
+    /// Sends `Authorization: Bearer <token>`. For a token that expires, use
+    /// [`credentials`](Self::credentials).
+    pub fn bearer_auth(mut self, token: impl Display) -> Self {
+        self.headers.replace(headers::bearer(token));
+        self
+    }
+
+    /// Sends `Authorization: Basic …`.
+    pub fn basic_auth(mut self, user: impl Display, password: Option<impl Display>) -> Self {
+        self.headers.replace(headers::basic(user, password));
+        self
+    }
+
+    /// Asks `callback` before each attempt, so that it can refresh a token or sign the request.
+    ///
+    /// If it fails, that attempt is not sent. After a 401 it is
+    /// [told](CredentialsRequest::was_rejected), and the request is retried once where its class
+    /// allows. Within one scope it must always answer for the same account.
+    ///
+    /// ```
+    /// # use onceward::{Client, Credentials};
+    /// # async fn token(force_refresh: bool) -> std::io::Result<String> { Ok("t".into()) }
+    /// let client = Client::builder("https://api.example.com")
+    ///     .credentials(|request| async move {
+    ///         Ok(Credentials::bearer(token(request.was_rejected()).await?))
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), onceward::ConfigError>(())
+    /// ```
+    pub fn credentials<F>(
+        mut self,
+        callback: impl Fn(CredentialsRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
+    {
+        let source = CredentialSource::new(Box::new(move |request| Box::pin(callback(request))));
+        self.settings.credentials = Some(source);
+        self
+    }
+
+    /// Sends this header with every request that does not set it. It is stored with the request,
+    /// unless the contract [names it as secret](Contract::secret_header) or the value is
+    /// [marked sensitive](HeaderValue::set_sensitive).
+    pub fn default_header(
+        mut self,
+        name: impl TryInto<HeaderName>,
+        value: impl TryInto<HeaderValue>,
+    ) -> Self {
+        self.headers.replace(headers::parse(name, value));
+        self
+    }
+
+    /// Sends this `User-Agent`, to every origin.
+    pub fn user_agent(mut self, value: impl TryInto<HeaderValue>) -> Self {
+        match headers::parse(USER_AGENT, value) {
+            Ok((_, value)) => self.http = self.http.user_agent(value),
+            Err(problem) => self.headers.fail(problem),
+        }
+        self
+    }
+
+    /// The time to make a connection; 5 s by default. Running out of it proves that nothing was
+    /// sent, as no other timeout does, so it is cut to stay under the policy's attempt timeout.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// Calls `observer` after each attempt, for metrics or progress. It must not block.
+    pub fn on_attempt(mut self, observer: impl Fn(&Attempt) + Send + Sync + 'static) -> Self {
+        self.settings.on_attempt = Some(Box::new(observer));
+        self
+    }
+
+    /// The largest successful reply that is read into memory; 64 MiB by default. A
+    /// [`download`](crate::RequestBuilder::download) has no limit.
+    pub fn max_response_size(mut self, bytes: usize) -> Self {
+        self.settings.max_response_size = bytes;
+        self
+    }
+
+    /// Whether the journal holds a request's body while its operation is open; it does by
+    /// default. Without it, recovery cannot send the request. Only the same call again can, and
+    /// only with exactly the same bytes.
+    pub fn store_request_bodies(mut self, store: bool) -> Self {
+        self.settings.storage.request_body = store;
+        self
+    }
+
+    /// Whether the journal holds the answer to a named operation; it does by default. Without
+    /// it, the same call again gives an error that has the outcome alone.
+    pub fn store_answers(mut self, store: bool) -> Self {
+        self.settings.storage.answer = store;
+        self
+    }
+
+    /// How long a settled operation is remembered; 30 days by default. After that its name is
+    /// free, so this must outlast any redelivery or rerun. Open operations are never pruned.
+    pub fn keep_settled(mut self, duration: Duration) -> Self {
+        self.settings.keep_settled = duration.min(FOREVER);
+        self
+    }
+
+    /// Holds this client and its clones to so many requests a second, evenly spaced. Retries,
+    /// redirects and recovery count; answers from the journal do not. The wait is part of a
+    /// call's deadline, so bound how many calls run at once.
+    #[cfg(feature = "rate-limit")]
+    pub fn rate_limit(mut self, per_second: u32) -> Self {
+        self.settings.rate_limit =
+            per_second.try_into().ok().map(crate::rate_limit::RateLimit::new);
+        if self.settings.rate_limit.is_none() {
+            self.headers.fail(crate::error::BadRequest::new("the rate limit must be at least 1"));
+        }
+        self
+    }
+
+    /// Changes the underlying reqwest client, for proxies, certificates and the like.
+    ///
+    /// Its retries, redirects and connect timeout are overridden afterwards. Set headers with
+    /// [`default_header`](Self::default_header) rather than here, where they would go to every
+    /// origin and be no part of the operation.
+    pub fn configure_http(
+        mut self,
+        configure: impl FnOnce(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
+    ) -> Self {
+        self.http = configure(self.http);
+        self
+    }
+
+    /// Makes the client.
+    ///
+    /// # Errors
+    ///
+    /// If a URL, header or policy is unusable, or if the contract has keyed routes and there is
+    /// no journal.
+    pub fn build(mut self) -> Result<Client, ConfigError> {
+        self.settings.secrets = take_secrets(&mut self.headers.map, &self.settings.contract);
+        self.settings.headers = std::mem::take(&mut self.headers.map);
+        self.check()?;
+        let client = self.assemble();
+        client.shared.engine.transport.check()?;
+        Ok(client)
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let Settings { contract, headers, secrets, credentials, journal, policy, .. } =
+            &self.settings;
+        let bad = |why: &str| Err(ConfigError::new(why));
+        if let Some(problem) = &self.headers.problem {
+            return Err(problem.clone().into());
+        }
+        policy.check(contract.shortest_retention())?;
+        if self.connect_timeout.is_zero() {
+            return bad("connect_timeout must not be zero");
+        }
+        if self.base.is_none()
+            && (**contract != Contract::http() || credentials.is_some() || !secrets.is_empty())
+        {
+            return bad(
+                "a contract and credentials hold for one origin, so they need Client::builder(base_url)",
+            );
+        }
+        for terms in contract.keyed_routes() {
+            if journal.is_none() {
+                return bad(
+                    "the contract has keyed routes, so the client needs a journal: a SqliteJournal to survive a restart, or MemoryJournal::new() to do without a disk",
+                );
+            }
+            if let KeyPlace::Header(name) = &terms.scheme.place
+                && (headers.contains_key(name) || secrets.contains_key(name))
+            {
+                return bad(&format!(
+                    "{name} cannot be a default header: every operation needs a key of its own"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn assemble(self) -> Client {
+        let Self { base, mut settings, http, connect_timeout, .. } = self;
+        let attempt_time = settings.policy.attempt_timeout.min(settings.policy.deadline);
+        let transport = Http::new(http, connect_timeout.min(attempt_time * 3 / 4));
+        settings.home = base.as_ref().map(|base| Arc::clone(&base.origin));
+        let pruner =
+            settings.journal.as_ref().map(|store| Pruner::new(store, settings.keep_settled));
+        let engine = Engine { transport, runtime: Tokio, settings, budgets: Budgets::default() };
+        Client { shared: Arc::new(Shared { engine, base, pruner }), scope: Ok("".into()) }
+    }
+}
+
+impl Default for ClientBuilder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("origin", &self.base.as_ref().map(|base| &base.origin))
+            .field("policy", &self.settings.policy)
+            .finish_non_exhaustive()
+    }
+}

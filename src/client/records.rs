@@ -1,0 +1,133 @@
+//! A client's own operations in the journal: those of its origin and scope.
+
+use std::sync::Arc;
+
+use super::{Client, Recovery};
+use crate::journal::{RecordId, Resumer};
+use crate::response::CallReport;
+use crate::{
+    Admin, Error, ErrorKind, Finding, JournalError, JournalErrorKind, Operation, Operations,
+    Outcome, Response, Revision,
+};
+
+/// The part of a journal that is one client's.
+pub(super) struct Own {
+    pub(super) admin: Admin,
+    origin: Arc<str>,
+    scope: Arc<str>,
+}
+
+impl Own {
+    fn id(&self, name: impl AsRef<str>) -> RecordId {
+        RecordId {
+            origin: self.origin.clone(),
+            scope: self.scope.clone(),
+            name: name.as_ref().into(),
+        }
+    }
+}
+
+impl Client {
+    /// What the journal knows of the operation with this name, or of an unnamed one with this
+    /// key. Nothing is sent. `None` means that it never ran, provably did nothing, or has been
+    /// pruned.
+    pub async fn status(&self, name: impl AsRef<str>) -> Result<Option<Operation>, JournalError> {
+        let own = self.own()?;
+        own.admin.status(own.id(name), Some(&self.resumer())).await
+    }
+
+    /// Finishes an open operation by sending its stored request again, with this client's
+    /// credentials. For a settled one, it gives the stored answer. It never starts an operation.
+    ///
+    /// Unlike [`recover`](Self::recover), it also resumes an unnamed call, by its key, and a PUT
+    /// without a precondition. You then vouch that nothing has taken their place.
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](crate::RequestBuilder::send), and [`NotFound`](ErrorKind::NotFound).
+    pub async fn resume(&self, name: impl AsRef<str>) -> Result<Response, Error> {
+        let own = self.own().map_err(|error| {
+            Error::new(ErrorKind::Journal, Outcome::Unknown, CallReport::default())
+                .with_detail(error)
+        })?;
+        Box::pin(self.shared.engine.resume(&own.admin.store, own.id(name), None)).await
+    }
+
+    /// The open operations, each with why it is open and whether it can be resumed.
+    pub fn pending(&self) -> Operations {
+        match self.own() {
+            Ok(Own { admin, origin, scope }) => admin.pending_in(origin, scope, self.resumer()),
+            Err(error) => Operations::failed(error),
+        }
+    }
+
+    /// Finishes what crashed or doubting calls have left open. See [`Recovery`].
+    pub fn recover<'a>(&self) -> Recovery<'a> {
+        Recovery::new(self.clone())
+    }
+
+    /// Records what a person found out about an open operation. `revision` is the one that they
+    /// [read](Operation::revision) *before* they looked.
+    ///
+    /// # Errors
+    ///
+    /// [`Changed`](JournalErrorKind::Changed) if any call has worked on the operation since. For
+    /// "not applied", [`TooEarly`](JournalErrorKind::TooEarly) until five minutes after the last
+    /// call has stopped, since a request may still be on its way.
+    pub async fn resolve(
+        &self,
+        name: impl AsRef<str>,
+        revision: Revision,
+        finding: Finding,
+    ) -> Result<(), JournalError> {
+        let own = self.own()?;
+        own.admin.resolve_id(&own.id(name), revision, finding).await
+    }
+
+    /// Frees the name of a rejected operation, so that the same request can be tried anew under
+    /// a new key. Says whether there was one.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongState`](JournalErrorKind::WrongState) for one that is applied or open.
+    pub async fn forget(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
+        let own = self.own()?;
+        own.admin.forget_id(&own.id(name)).await
+    }
+
+    /// Wipes an operation's request, answer and note. Its name, key, fingerprint and outcome
+    /// stay, so it still cannot be applied twice; if it is open, it can no longer be sent. Says
+    /// whether there was one.
+    pub async fn erase(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
+        let own = self.own()?;
+        own.admin.erase_id(&own.id(name)).await
+    }
+
+    /// [Erases](Self::erase) every operation of this client's [scope](Self::scoped), and says
+    /// how many there were.
+    pub async fn erase_scope(&self) -> Result<u64, JournalError> {
+        let Own { admin, origin, scope } = self.own()?;
+        admin.erase_all(Some(origin), scope).await
+    }
+
+    pub(super) fn own(&self) -> Result<Own, JournalError> {
+        let settings = &self.shared.engine.settings;
+        let missing = |why: &str| JournalError::new(JournalErrorKind::NotConfigured, why);
+        let store =
+            settings.journal.clone().ok_or_else(|| missing("this client has no journal"))?;
+        let origin = settings.home.clone().ok_or_else(|| {
+            missing("names live within an origin, and this client has no base URL")
+        })?;
+        let scope = self.scope.clone().map_err(|bad| missing(&bad.to_string()))?;
+        Ok(Own { admin: Admin { store }, origin, scope })
+    }
+
+    fn resumer(&self) -> Resumer {
+        let settings = &self.shared.engine.settings;
+        Resumer {
+            contract: Arc::clone(&settings.contract),
+            attempt_timeout: settings.policy.attempt_timeout,
+            secrets: settings.secrets.clone(),
+        }
+    }
+}

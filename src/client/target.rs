@@ -1,0 +1,86 @@
+//! From a base URL and a path to the URL that is sent. No error quotes one, for its query's sake.
+
+use std::sync::Arc;
+
+use url::{Position, Url};
+
+use crate::error::BadRequest;
+
+/// What the `http` crate can hold.
+const MAX_URL_LENGTH: usize = 65_534;
+
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) url: Url,
+    pub(super) origin: Arc<str>,
+}
+
+impl Target {
+    pub(super) fn base(text: &str) -> Result<Self, BadRequest> {
+        if !is_absolute(text) {
+            return Err(BadRequest::new("the base URL must begin with http:// or https://"));
+        }
+        let base = Self::parse(text, None)?;
+        if base.url.query().is_some() {
+            return Err(BadRequest::new("the base URL may not have a query"));
+        }
+        Ok(base)
+    }
+
+    pub(super) fn resolve(base: Option<&Self>, path: &str) -> Result<Self, BadRequest> {
+        match base {
+            _ if is_absolute(path) => Self::parse(path, base),
+            Some(_) if has_other_scheme(path) => {
+                Err(BadRequest::new("an absolute URL must begin with http:// or https://"))
+            }
+            Some(base) if path.is_empty() || path.starts_with('?') => {
+                Self::parse(&[base.url.as_str(), path].concat(), Some(base))
+            }
+            Some(base) => {
+                let stem = base.url.as_str().trim_end_matches('/');
+                Self::parse(
+                    &[stem, "/", path.strip_prefix('/').unwrap_or(path)].concat(),
+                    Some(base),
+                )
+            }
+            None => Err(BadRequest::new(
+                "this client has no base URL, so the URL must begin with http:// or https://",
+            )),
+        }
+    }
+
+    fn parse(text: &str, base: Option<&Self>) -> Result<Self, BadRequest> {
+        // The parser would drop tabs and line breaks without a word.
+        if text.bytes().any(|byte| byte.is_ascii_control()) {
+            return Err(BadRequest::new("the URL holds a line break or other control character"));
+        }
+        let mut url =
+            Url::parse(text).map_err(|error| BadRequest::new(format!("bad URL: {error}")))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(BadRequest::new("a URL may not hold a user or password; use basic_auth"));
+        }
+        url.set_fragment(None);
+        check_length(&url)?;
+        // Without a user or a default port, this is the origin as the URL standard writes it.
+        let origin = &url[..Position::AfterPort];
+        let known = base.map(|base| &base.origin).filter(|known| ***known == *origin);
+        Ok(Self { origin: known.map_or_else(|| origin.into(), Arc::clone), url })
+    }
+}
+
+pub(super) fn check_length(url: &Url) -> Result<(), BadRequest> {
+    if url.as_str().len() > MAX_URL_LENGTH {
+        return Err(BadRequest::new(format!("the URL is longer than {MAX_URL_LENGTH} bytes")));
+    }
+    Ok(())
+}
+
+fn is_absolute(text: &str) -> bool {
+    let begins = |with: &str| text.get(..with.len()).is_some_and(|s| s.eq_ignore_ascii_case(with));
+    begins("http://") || begins("https://")
+}
+
+/// A colon alone is no sign: `things:search` is a path.
+fn has_other_scheme(text: &str) -> bool {
+    !text.starts_with('/') && text.split_once("://").is_some_and(|(s, _)| !s.contains(['/', '?']))
+}

@@ -1,0 +1,173 @@
+//! A run's hold on its record, from the claim until it settles, parts or is dropped.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+
+use crate::Outcome;
+use crate::journal::{
+    self, Admission, Durability, Found, JournalError, LastHeard, Parted, Parting, RecordId,
+    SharedStore, Step, Token,
+};
+use crate::response::Answer;
+use crate::runtime::Runtime;
+
+pub(super) const TOO_SLOW: &str = "it did not answer in time";
+
+/// Recording how a call ended gets the first even past the deadline, and never more than the
+/// second: by then the caller would rather have its answer.
+const LEAST_GRACE: Duration = Duration::from_secs(2);
+const MOST_GRACE: Duration = Duration::from_secs(15);
+
+pub(super) struct Hold<R: Runtime> {
+    link: Link<R>,
+    /// While the run has provably done nothing, dropping it frees the name.
+    pub(super) release_on_drop: bool,
+}
+
+#[derive(Clone)]
+struct Link<R> {
+    runtime: R,
+    store: SharedStore,
+    id: RecordId,
+    token: Token,
+    /// The record as this run last saw it.
+    seen: Option<Found>,
+    /// Until then, `seen` says nothing of whether the token is in the record.
+    acknowledged: bool,
+}
+
+impl<R: Runtime> Hold<R> {
+    pub(super) fn new(runtime: R, store: SharedStore, id: RecordId, seen: Option<Found>) -> Self {
+        let link = Link { runtime, store, id, token: Token::random(), seen, acknowledged: false };
+        Self { link, release_on_drop: false }
+    }
+
+    pub(super) fn id(&self) -> &RecordId {
+        &self.link.id
+    }
+
+    pub(super) fn token(&self) -> Token {
+        self.link.token
+    }
+
+    pub(super) fn seen(&self) -> Option<&Found> {
+        self.link.seen.as_ref()
+    }
+
+    pub(super) async fn claim(
+        &mut self,
+        time_left: Duration,
+        rule: impl Fn(Option<&Found>) -> Step<Admission> + Send + Sync,
+    ) -> Result<Admission, JournalError> {
+        self.release_on_drop = true;
+        let admission = self.link.apply(time_left, Durability::Synced, rule).await;
+        self.link.acknowledged = admission.is_ok();
+        self.release_on_drop = matches!(admission, Ok(Admission::Send(_)));
+        admission
+    }
+
+    /// Whether the key may be sent under this credential.
+    pub(super) async fn bind(
+        &mut self,
+        time_left: Duration,
+        (secrets, query): (&HeaderMap, &[(String, String)]),
+        known: Outcome,
+    ) -> Result<bool, JournalError> {
+        let Some(found) = self.seen() else { return Ok(false) };
+        let credential = journal::credential_digest(found.record().revision, secrets, query);
+        let token = self.token();
+        let bind = |found: Option<&Found>| journal::bind(found, token, credential, known);
+        self.link.apply(time_left, Durability::Synced, bind).await
+    }
+
+    /// If this fails the record stays pending, which is safe, so the caller still gets its answer.
+    pub(super) async fn settle(
+        &mut self,
+        time_left: Duration,
+        (outcome, durability): (Outcome, Durability),
+        answer: impl Fn() -> Option<Answer> + Send + Sync,
+    ) {
+        self.release_on_drop = false;
+        let token = self.token();
+        let settle = |found: Option<&Found>| journal::settle(found, token, outcome, &answer);
+        if let Err(error) = self.link.apply(grace(time_left), durability, settle).await {
+            tracing::warn!(%error, "could not record the outcome, so the operation stays pending");
+        }
+    }
+
+    /// Ends a run that did not settle. `in_doubt_at` is the record's age, if it is in doubt.
+    pub(super) async fn part(
+        &mut self,
+        time_left: Duration,
+        in_doubt_at: Option<Duration>,
+        last_heard: Option<LastHeard>,
+    ) -> Parted {
+        let parted = self.link.part(grace(time_left), in_doubt_at, last_heard).await;
+        self.release_on_drop = false;
+        parted
+    }
+
+    /// A failed claim may have committed. Says whether releasing it deleted the record.
+    pub(super) async fn release_unacknowledged(&mut self, time_left: Duration) -> bool {
+        self.release_on_drop = true;
+        self.part(time_left, None, None).await == Parted::Deleted
+    }
+}
+
+impl<R: Runtime> Drop for Hold<R> {
+    fn drop(&mut self) {
+        if self.release_on_drop {
+            let mut link = self.link.clone();
+            self.link.runtime.spawn(async move {
+                link.part(MOST_GRACE, None, None).await;
+            });
+        }
+    }
+}
+
+impl<R: Runtime> Link<R> {
+    async fn apply<T: Send>(
+        &mut self,
+        limit: Duration,
+        durability: Durability,
+        rule: impl Fn(Option<&Found>) -> Step<T> + Send + Sync,
+    ) -> Result<T, JournalError> {
+        let applied = self.store.apply(&self.id, &mut self.seen, durability, rule);
+        let applied = self.runtime.within(limit, applied).await;
+        applied.unwrap_or_else(|| Err(JournalError::unacknowledged(TOO_SLOW)))
+    }
+
+    async fn part(
+        &mut self,
+        limit: Duration,
+        in_doubt_at: Option<Duration>,
+        last_heard: Option<LastHeard>,
+    ) -> Parted {
+        let Self { runtime, store, id, token, seen, acknowledged } = self;
+        let generation =
+            seen.as_ref().filter(|_| *acknowledged).map(|found| found.record().revision.generation);
+        let parting = Parting { token: *token, generation, in_doubt_at, last_heard };
+        let twice = async {
+            for _ in 0..2 {
+                let once = async {
+                    if !*acknowledged {
+                        *seen = store.0.read(id).await?;
+                    }
+                    let rule = |found: Option<&Found>| journal::part(found, &parting);
+                    store.apply(id, seen, Durability::Synced, rule).await
+                };
+                match once.await {
+                    Ok(parted) => return Some(parted),
+                    Err(error) => tracing::warn!(%error, "could not record the end of a call"),
+                }
+            }
+            None
+        };
+        runtime.within(limit, twice).await.flatten().unwrap_or(Parted::Unproven)
+    }
+}
+
+fn grace(time_left: Duration) -> Duration {
+    time_left.clamp(LEAST_GRACE, MOST_GRACE)
+}

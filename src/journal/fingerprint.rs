@@ -1,0 +1,181 @@
+//! Whether two calls under one name ask for the same thing.
+
+use std::borrow::Cow;
+
+use http::HeaderName;
+use percent_encoding::percent_decode;
+use serde::{Deserialize, Serialize};
+
+use crate::body::{Body, Piece};
+use crate::contract::KeyPlace;
+use crate::digest::{Digest, Hasher};
+use crate::json::{Node, Pointer};
+use crate::request::{BodyFormat, Request};
+
+/// JSON nested deeper than this is compared byte for byte.
+const MAX_DEPTH: usize = 128;
+
+/// Stored fingerprints must go on matching, so another way to compute one is another variant.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fingerprint {
+    V1(Digest),
+    /// A stream, which matches nothing.
+    Unique,
+}
+
+impl Fingerprint {
+    /// Covers the method, the path, the query, the account headers and the body. Blind to the
+    /// key, the `ignored` fields, the order of members and fields, and a multipart boundary.
+    pub(crate) fn of(
+        request: &Request,
+        account_headers: &[HeaderName],
+        key: Option<&KeyPlace>,
+        ignored: &[Pointer],
+    ) -> Self {
+        let (key_in_query, key_in_body) = match key {
+            Some(KeyPlace::Query(name)) => (Some(Pointer::member(name)), None),
+            Some(KeyPlace::Body(pointer)) => (None, pointer.parse().ok()),
+            Some(KeyPlace::Header(_)) | None => (None, None),
+        };
+        let mut hasher = Hasher::default();
+        hasher.field(request.method.as_str()).field(request.url.path());
+
+        let query = request.url.query().unwrap_or_default().as_bytes();
+        add_form(&mut hasher, query, &ignored.iter().chain(&key_in_query).collect::<Vec<_>>());
+
+        let mut accounts: Vec<_> =
+            request.headers.iter().filter(|(name, _)| account_headers.contains(name)).collect();
+        accounts.sort_by_key(|(name, _)| name.as_str());
+        for (name, value) in accounts {
+            hasher.field("account").field(name).field(value);
+        }
+
+        let ignored: Vec<_> = ignored.iter().chain(&key_in_body).collect();
+        let format = match request.body_format() {
+            BodyFormat::Undeclared if key_in_body.is_some() => BodyFormat::Json,
+            format => format,
+        };
+        match &request.body {
+            Body::Stream(_) => return Self::Unique,
+            Body::Bytes(bytes) => add_bytes(&mut hasher, bytes, &format, &ignored),
+            Body::Pieces(pieces) => pieces.iter().for_each(|piece| match piece {
+                Piece::Bytes(bytes) => add_bytes(&mut hasher, bytes, &format, &ignored),
+                Piece::File(file) => drop(hasher.field("file").field(file.digest.0)),
+            }),
+        }
+        Self::V1(hasher.finish())
+    }
+
+    pub(crate) fn matches(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::V1(a), Self::V1(b)) if a == b)
+    }
+}
+
+fn add_bytes(hasher: &mut Hasher, bytes: &[u8], format: &BodyFormat, ignored: &[&Pointer]) {
+    match format {
+        BodyFormat::Form => add_form(hasher, bytes, ignored),
+        BodyFormat::Multipart { boundary } => add_multipart(hasher, bytes, boundary, ignored),
+        BodyFormat::Json => match json_digest(bytes, ignored) {
+            Some(digest) => drop(hasher.field("json").field(digest.0)),
+            None => drop(hasher.field("bytes").field(bytes)),
+        },
+        BodyFormat::Other | BodyFormat::Undeclared => drop(hasher.field("bytes").field(bytes)),
+    }
+}
+
+fn json_digest(bytes: &[u8], ignored: &[&Pointer]) -> Option<Digest> {
+    let ignored: Vec<_> = ignored.iter().map(|pointer| pointer.steps()).collect();
+    let mut hasher = Hasher::default();
+    add_json(&mut hasher, str::from_utf8(bytes).ok()?, &ignored, 0)?;
+    Some(hasher.finish())
+}
+
+fn add_json(hasher: &mut Hasher, text: &str, ignored: &[&[String]], depth: usize) -> Option<()> {
+    if depth > MAX_DEPTH {
+        return None;
+    }
+    let add_child = |hasher: &mut Hasher, name: &str, text, is_element: bool| {
+        let below = ignored.iter().filter_map(|steps| steps.split_first());
+        let below = below.filter(|(step, _)| *step == name || (is_element && *step == "*"));
+        let below: Vec<_> = below.map(|(_, rest)| rest).collect();
+        if below.iter().any(|rest| rest.is_empty()) {
+            return Some(());
+        }
+        add_json(hasher.raw(":").field(name), text, &below, depth + 1)
+    };
+    match Node::parse(text).ok()? {
+        Node::Object(mut members) => {
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            hasher.raw("{");
+            members.iter().try_for_each(|(name, text)| add_child(hasher, name, *text, false))?;
+            hasher.raw("}")
+        }
+        Node::Array(items) => {
+            hasher.raw("[");
+            let mut items = items.iter().enumerate();
+            items
+                .try_for_each(|(index, text)| add_child(hasher, &index.to_string(), text, true))?;
+            hasher.raw("]")
+        }
+        Node::String(string) => hasher.raw("s").field(&*string),
+        Node::Scalar(written) => hasher.raw("n").field(written),
+        Node::Null => hasher.raw("0"),
+    };
+    Some(())
+}
+
+fn add_form(hasher: &mut Hasher, encoded: &[u8], ignored: &[&Pointer]) {
+    let ignored: Vec<_> = ignored.iter().map(|pointer| pointer.form_field()).collect();
+    let mut fields: Vec<_> = encoded
+        .split(|&byte| byte == b'&')
+        .filter(|field| !field.is_empty())
+        .map(|field| {
+            let mut halves = field.splitn(2, |&byte| byte == b'=').map(decode);
+            (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+        })
+        .filter(|(name, _)| !ignored.iter().any(|field| is_within(name, field)))
+        .collect();
+    // The sort is stable, and `items[][price]` sorts as `items`: in a list, order has meaning.
+    fields.sort_by(|a, b| list_name(&a.0).cmp(list_name(&b.0)));
+    hasher.field("form").field((fields.len() as u64).to_le_bytes());
+    for (name, value) in fields {
+        hasher.field(name).field(value);
+    }
+}
+
+/// To bytes, since decoding to text would make all malformed UTF-8 alike.
+fn decode(encoded: &[u8]) -> Cow<'_, [u8]> {
+    if encoded.contains(&b'+') {
+        let words = encoded.split(|&byte| byte == b'+');
+        words
+            .map(|word| percent_decode(word).collect())
+            .collect::<Vec<Vec<u8>>>()
+            .join(&b' ')
+            .into()
+    } else {
+        percent_decode(encoded).into()
+    }
+}
+
+fn is_within(name: &[u8], field: &str) -> bool {
+    matches!(name.strip_prefix(field.as_bytes()), Some([] | [b'[', ..]))
+}
+
+fn list_name(name: &[u8]) -> &[u8] {
+    &name[..name.windows(2).position(|pair| pair == b"[]").unwrap_or(name.len())]
+}
+
+fn add_multipart(hasher: &mut Hasher, bytes: &[u8], boundary: &str, ignored: &[&Pointer]) {
+    let head = |field| format!("\r\nContent-Disposition: form-data; name=\"{field}\"");
+    let ignored: Vec<_> = ignored.iter().map(|pointer| head(pointer.form_field())).collect();
+    let delimiter = format!("--{boundary}");
+    let mut start = 0;
+    for end in memchr::memmem::find_iter(bytes, &delimiter).chain([bytes.len()]) {
+        let part = &bytes[start..end];
+        if !ignored.iter().any(|head| part.starts_with(head.as_bytes())) {
+            hasher.field("part").field(part);
+        }
+        start = end + delimiter.len();
+    }
+}

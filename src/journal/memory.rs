@@ -1,0 +1,174 @@
+//! A journal that lasts as long as its process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::future::ready;
+use std::ops::Bound;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+
+use super::sealed::Sealed;
+use super::store::{
+    Cursor, Filter, Listed, Page, Prune, Pruned, Reply, Shelf, Swap, Swapped, Times, Timestamp,
+};
+use super::{Entry, Found, Journal, RecordId, SharedStore, Store};
+use crate::runtime::{Moment, Runtime, Tokio};
+
+/// How many records one step of a listing or a pruning looks at.
+const STEP: usize = 512;
+
+/// The explicit way to do without a disk. Retries within a process are as safe as with any
+/// journal, but **a restart forgets every name and key**, so the same call may then be applied
+/// again.
+///
+/// Named operations stay until they are [pruned](crate::ClientBuilder::keep_settled), answers
+/// included. An unnamed one goes as soon as it is settled.
+#[derive(Clone)]
+pub struct MemoryJournal(Arc<Memory>);
+
+impl MemoryJournal {
+    /// An empty journal.
+    pub fn new() -> Self {
+        Self(Arc::new(Memory { opened: Tokio.now(), records: Mutex::default() }))
+    }
+}
+
+impl Default for MemoryJournal {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryJournal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryJournal").finish_non_exhaustive()
+    }
+}
+
+impl Journal for MemoryJournal {}
+
+impl Sealed for MemoryJournal {
+    fn store(&self) -> SharedStore {
+        SharedStore(self.0.clone())
+    }
+}
+
+struct Memory {
+    opened: Moment,
+    records: Mutex<Records>,
+}
+
+#[derive(Default)]
+struct Records {
+    by_id: HashMap<RecordId, (Cursor, Found)>,
+    /// Pending and settled, each in order of arrival.
+    shelves: [BTreeMap<Cursor, RecordId>; 2],
+    last: Cursor,
+}
+
+impl Memory {
+    fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Records, Timestamp) -> T) -> Reply<T> {
+        let now = (self.opened.wall + Tokio.now().since(self.opened)).into();
+        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        Box::pin(ready(Ok(work(&mut records, now))))
+    }
+}
+
+impl Store for Memory {
+    fn read(&self, id: &RecordId) -> Reply<Option<Found>> {
+        self.with(|records, now| records.get(id, now))
+    }
+
+    fn swap(&self, Swap { id, expected, new, .. }: Swap) -> Reply<Swapped> {
+        // A body may be a slice of a connection's far larger buffer, which it would keep alive.
+        let new = new.map(|entry| match Shelf::of(&entry.record) {
+            Shelf::Pending => entry,
+            Shelf::Settled => Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry },
+        });
+        self.with(|records, now| {
+            let old = records.by_id.get(&id).map(|(_, old)| old.replaced());
+            if old.map(|old| old.revision) != expected {
+                return Swapped::Lost(records.get(&id, now));
+            }
+            let new =
+                new.map(|entry| Found { times: Times::of_write(&entry.record, old, now), entry });
+            let kept = |new: &Found| new.record().named || new.record().pending().is_some();
+            records.set(id, new.clone().filter(kept));
+            Swapped::Done(new)
+        })
+    }
+
+    fn list(&self, filter: &Filter, after: Cursor) -> Reply<Page> {
+        let allows =
+            |wanted: &Option<Arc<str>>, value: &str| wanted.as_deref().is_none_or(|w| w == value);
+        self.with(|records, now| {
+            let (step, next) = records.step(filter.shelf, after, now);
+            let matching = step.iter().filter(|(id, found)| {
+                allows(&filter.origin, &id.origin)
+                    && allows(&filter.scope, &id.scope)
+                    && (allows(&filter.name_or_key, &id.name)
+                        || filter.name_or_key == found.record().key)
+            });
+            let listed = matching.map(|(id, Found { entry, times })| Listed {
+                id: id.clone(),
+                record: Ok(Arc::clone(&entry.record)),
+                times: *times,
+            });
+            Page { records: listed.collect(), next }
+        })
+    }
+
+    fn prune(&self, prune: Prune, after: Cursor) -> Reply<Pruned> {
+        self.with(|records, now| {
+            let (mut old, next) = records.step(Shelf::Settled, after, now);
+            old.retain(|(_, found)| found.times.idle() >= prune.older_than);
+            // The shelf is in order of settling, so after a young step there is nothing older.
+            let mut pruned = Pruned { removed: 0, next: next.filter(|_| !old.is_empty()) };
+            for (id, found) in old {
+                if !prune.honour_keep || found.times.idle() >= found.record().keep {
+                    records.set(id, None);
+                    pruned.removed += 1;
+                }
+            }
+            pruned
+        })
+    }
+
+    fn scrub(&self) -> Reply<()> {
+        Box::pin(ready(Ok(())))
+    }
+}
+
+impl Records {
+    fn get(&self, id: &RecordId, now: Timestamp) -> Option<Found> {
+        let (_, found) = self.by_id.get(id)?;
+        Some(Found { entry: found.entry.clone(), times: Times { now, ..found.times } })
+    }
+
+    fn set(&mut self, id: RecordId, new: Option<Found>) {
+        let shelf = |found: &Found| Shelf::of(found.record()) as usize;
+        if let Some((place, old)) = self.by_id.get_mut(&id) {
+            match new {
+                Some(new) if shelf(&new) == shelf(old) => return *old = new,
+                _ => drop(self.shelves[shelf(old)].remove(place)),
+            }
+        }
+        let Some(new) = new else { return drop(self.by_id.remove(&id)) };
+        self.last.0 += 1;
+        self.shelves[shelf(&new)].insert(self.last, id.clone());
+        self.by_id.insert(id, (self.last, new));
+    }
+
+    fn step(
+        &self,
+        shelf: Shelf,
+        after: Cursor,
+        now: Timestamp,
+    ) -> (Vec<(RecordId, Found)>, Option<Cursor>) {
+        let rest = self.shelves[shelf as usize].range((Bound::Excluded(after), Bound::Unbounded));
+        let next = rest.clone().nth(STEP - 1).map(|(&place, _)| place);
+        let found = rest.take(STEP).filter_map(|(_, id)| Some((id.clone(), self.get(id, now)?)));
+        (found.collect(), next)
+    }
+}

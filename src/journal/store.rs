@@ -1,0 +1,250 @@
+//! What a store must do, and the one way in which a rule is applied to it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+
+use super::{Entry, JournalError, Record, RecordId, Revision};
+
+/// How far a clock may step back before its account of a record's age is worthless.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(5);
+
+/// It borrows nothing, so that background work never keeps a journal from closing.
+pub(crate) type Reply<T> = BoxFuture<'static, Result<T, JournalError>>;
+
+pub(crate) trait Store: Send + Sync {
+    fn read(&self, id: &RecordId) -> Reply<Option<Found>>;
+
+    /// Atomically, and only if the record is at the expected revision.
+    fn swap(&self, swap: Swap) -> Reply<Swapped>;
+
+    /// A bounded step through the records that match, oldest first, without their payloads.
+    fn list(&self, filter: &Filter, after: Cursor) -> Reply<Page>;
+
+    /// A bounded step in deleting settled records.
+    fn prune(&self, prune: Prune, after: Cursor) -> Reply<Pruned>;
+
+    /// Removes what is left on disk of content that has been dropped.
+    fn scrub(&self) -> Reply<()>;
+}
+
+pub(crate) struct Swap {
+    pub(crate) id: RecordId,
+    /// `None` expects no record.
+    pub(crate) expected: Option<Revision>,
+    /// `None` deletes.
+    pub(crate) new: Option<Entry>,
+    pub(crate) durability: Durability,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Durability {
+    /// May be lost with the machine's power.
+    Relaxed,
+    Synced,
+}
+
+/// Either way, with the record as it now stands.
+pub(crate) enum Swapped {
+    Done(Option<Found>),
+    Lost(Option<Found>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub(crate) entry: Entry,
+    pub(crate) times: Times,
+}
+
+impl Found {
+    pub(crate) fn record(&self) -> &Record {
+        &self.entry.record
+    }
+
+    pub(crate) fn replaced(&self) -> Replaced {
+        let record = self.record();
+        Replaced { revision: record.revision, shelf: Shelf::of(record), times: self.times }
+    }
+}
+
+/// Milliseconds since 1970, by the store's clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Timestamp(pub(crate) i64);
+
+impl Timestamp {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+pub(crate) fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        Self::UNIX_EPOCH.checked_add(time.since(Timestamp(0))).unwrap_or(Self::UNIX_EPOCH)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Times {
+    /// The generation's first claim.
+    pub(crate) created: Timestamp,
+    /// Its latest write, up to the one that settled it. It never goes back.
+    pub(crate) updated: Timestamp,
+    /// When the store gave this account.
+    pub(crate) now: Timestamp,
+}
+
+/// What a swap needs to know of the record that it finds.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Replaced {
+    pub(crate) revision: Revision,
+    pub(crate) shelf: Shelf,
+    pub(crate) times: Times,
+}
+
+impl Times {
+    /// The times of a record written `now`, given what it replaces.
+    pub(crate) fn of_write(new: &Record, old: Option<Replaced>, now: Timestamp) -> Self {
+        match old.filter(|old| old.revision.generation == new.revision.generation) {
+            None => Self { created: now, updated: now, now },
+            Some(Replaced { shelf: Shelf::Settled, times, .. }) => Self { now, ..times },
+            Some(Replaced { times, .. }) => Self { updated: times.updated.max(now), now, ..times },
+        }
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.now.since(self.created)
+    }
+
+    pub(crate) fn idle(&self) -> Duration {
+        self.now.since(self.updated)
+    }
+
+    pub(crate) fn clock_went_back(&self) -> bool {
+        self.updated.since(self.now) > CLOCK_TOLERANCE
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shelf {
+    Pending,
+    Settled,
+}
+
+impl Shelf {
+    pub(crate) fn of(record: &Record) -> Self {
+        if record.pending().is_some() { Self::Pending } else { Self::Settled }
+    }
+}
+
+/// A condition that is `None` holds for every record.
+#[derive(Debug, Clone)]
+pub(crate) struct Filter {
+    pub(crate) shelf: Shelf,
+    pub(crate) origin: Option<Arc<str>>,
+    pub(crate) scope: Option<Arc<str>>,
+    pub(crate) name_or_key: Option<Arc<str>>,
+}
+
+impl Filter {
+    pub(crate) fn all(shelf: Shelf) -> Self {
+        Self { shelf, origin: None, scope: None, name_or_key: None }
+    }
+}
+
+/// A place on a shelf. The default is before the first record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cursor(pub(crate) i64);
+
+/// It may be empty and yet not the last.
+pub(crate) struct Page {
+    pub(crate) records: Vec<Listed>,
+    pub(crate) next: Option<Cursor>,
+}
+
+/// One damaged record hides no other.
+pub(crate) struct Listed {
+    pub(crate) id: RecordId,
+    pub(crate) record: Result<Arc<Record>, JournalError>,
+    pub(crate) times: Times,
+}
+
+/// Which settled records go, by the time since they were settled.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Prune {
+    pub(crate) older_than: Duration,
+    /// Whether a record must also be older than its own `keep`.
+    pub(crate) honour_keep: bool,
+}
+
+pub(crate) struct Pruned {
+    pub(crate) removed: u64,
+    pub(crate) next: Option<Cursor>,
+}
+
+/// What a rule makes of a record, and what it then concludes.
+pub(crate) enum Step<T> {
+    Leave(T),
+    Write(Entry, T),
+    Delete(T),
+}
+
+/// Public only so that the sealed trait can name it.
+#[derive(Clone)]
+pub struct SharedStore(pub(crate) Arc<dyn Store>);
+
+impl fmt::Debug for SharedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Journal")
+    }
+}
+
+impl SharedStore {
+    /// Applies `rule` to a record atomically. `seen` is a guess at the record, which saves a
+    /// read: if it is wrong the swap is lost, and the rule runs again on the truth. So the rule
+    /// may `Leave` a guess only for a reason that no other run can change. Afterwards `seen` is
+    /// the record as it was left.
+    pub(crate) async fn apply<T>(
+        &self,
+        id: &RecordId,
+        seen: &mut Option<Found>,
+        durability: Durability,
+        rule: impl Fn(Option<&Found>) -> Step<T>,
+    ) -> Result<T, JournalError> {
+        loop {
+            let (new, conclusion) = match rule(seen.as_ref()) {
+                Step::Leave(conclusion) => return Ok(conclusion),
+                Step::Write(entry, conclusion) => (Some(entry), conclusion),
+                Step::Delete(conclusion) => (None, conclusion),
+            };
+            let expected = seen.as_ref().map(|found| found.record().revision);
+            match self.0.swap(Swap { id: id.clone(), expected, new, durability }).await? {
+                Swapped::Lost(current) => *seen = current,
+                Swapped::Done(current) => {
+                    *seen = current;
+                    return Ok(conclusion);
+                }
+            }
+        }
+    }
+
+    /// Reads a record and applies `rule` to it, durably.
+    pub(crate) async fn read_and_apply<T>(
+        &self,
+        id: &RecordId,
+        rule: impl Fn(Option<&Found>) -> Step<T>,
+    ) -> Result<T, JournalError> {
+        self.apply(id, &mut self.0.read(id).await?, Durability::Synced, rule).await
+    }
+}

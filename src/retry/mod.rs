@@ -1,0 +1,11 @@
+//! Whether to try again, and when. Nothing here does I/O or reads a clock.
+
+mod budget;
+mod decision;
+mod policy;
+mod retry_after;
+
+pub(crate) use self::budget::{Budgets, Success};
+pub(crate) use self::decision::{Decision, Event, Situation, WithoutBudget, decide, learn};
+pub use self::policy::RetryPolicy;
+pub(crate) use self::retry_after::retry_after;
