@@ -21,7 +21,7 @@ pub use self::key::KeyRule;
 use self::key::header_name;
 pub(crate) use self::key::{KeyPlace, KeyScheme, KeyTerms, usable};
 pub(crate) use self::placement::check_key;
-pub(crate) use self::reply::{Exchange, Reading};
+pub(crate) use self::reply::Exchange;
 use self::reply::{Matcher, RetryHint};
 pub use self::reply::{ReplyRule, WhenAbsent};
 use self::routes::{Route, Routes};
