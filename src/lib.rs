@@ -1,30 +1,72 @@
-//! An HTTP client that retries only where a repeat is harmless.
+//! An HTTP client for calls that must not happen twice.
+//!
+//! A caller that hears nothing back cannot know whether its request was lost or its reply was.
+//! onceward repeats a request only where the server has promised that a repeat is harmless,
+//! writes each idempotency key to disk before sending it, and says truthfully what became of the
+//! operation.
+//!
+//! ```no_run
+//! use onceward::{Client, Contract, Outcome, SqliteJournal};
+//!
+//! # async fn charge(secret: &str) -> Result<(), onceward::ConfigError> {
+//! let client = Client::builder("https://api.stripe.com")
+//!     .contract(Contract::stripe())
+//!     .journal(SqliteJournal::open("payments.db").await?)
+//!     .bearer_auth(secret)
+//!     .build()?;
+//!
+//! let charge = [("amount", "2000"), ("currency", "usd"), ("source", "tok_visa")];
+//! match client.post("/v1/charges").operation("charge/order-8812").form(&charge).send().await {
+//!     Ok(response) if response.is_success() => println!("charged: {}", response.text()),
+//!     Ok(response) => println!("not charged: {}", response.status()),
+//!     Err(error) => match error.outcome() {
+//!         Outcome::NotApplied => println!("not charged; try later"),
+//!         Outcome::Applied => println!("charged, but the answer was lost"),
+//!         Outcome::Unknown => println!("hold the order; the same call cannot charge twice"),
+//!     },
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! - A [`Contract`] gives each request a [`Class`], which says whether it may be sent again, and
+//!   each reply a [`Verdict`].
+//! - A [`Journal`] remembers each operation by its [name](RequestBuilder::operation), across
+//!   restarts and processes. [`Client::recover`] finishes what a crash left open.
+//! - A [`RetryPolicy`] says how often and for how long to try.
+//! - `Ok` is the server's last word. An [`Error`] has an [`Outcome`], which speaks for all
+//!   attempts of all calls, not only the last.
+//!
+//! The features `rustls` and `sqlite` are on by default. The others are `postgres`, `rate-limit`,
+//! `testing`, `backoff`, `cli`, and reqwest's `native-tls`, `system-proxy`, `gzip`, `brotli`,
+//! `deflate` and `zstd`.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod attempt;
-mod body;
-mod client;
-mod contract;
-mod credentials;
-mod digest;
-mod engine;
-mod error;
-mod headers;
-mod journal;
-mod json;
+pub(crate) mod attempt;
+pub(crate) mod body;
+pub(crate) mod client;
+pub(crate) mod contract;
+pub(crate) mod credentials;
+pub(crate) mod digest;
+pub(crate) mod engine;
+pub(crate) mod error;
+pub(crate) mod headers;
+pub(crate) mod journal;
+pub(crate) mod json;
 #[cfg(feature = "rate-limit")]
-mod rate_limit;
-mod request;
-mod response;
-mod retry;
-mod runtime;
+pub(crate) mod rate_limit;
+pub(crate) mod request;
+pub(crate) mod response;
+pub(crate) mod retry;
+pub(crate) mod runtime;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod transport;
+pub(crate) mod transport;
 
 pub use bytes::Bytes;
 pub use http::{self, Method, StatusCode, header};
+/// For [`ClientBuilder::configure_http`].
 pub use reqwest;
 pub use url::Url;
 
@@ -42,3 +84,14 @@ pub use self::journal::{
 };
 pub use self::response::Response;
 pub use self::retry::RetryPolicy;
+
+/// The samples in the README and the guides are compiled as tests.
+#[cfg(doctest)]
+mod guides {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
+    #[doc = include_str!("../docs/operations.md")]
+    struct Operations;
+}
