@@ -1,0 +1,9 @@
+//! What the test binaries share. Include it with `#[path = "../support/mod.rs"] mod support;`.
+
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+pub mod child;
+pub mod clients;
+pub mod example;
+pub mod raw;
+pub mod trace;
