@@ -1,5 +1,9 @@
 //! Contracts: routes, files, and each preset against a server that behaves as its provider does.
 
 mod files;
+mod presets;
 mod properties;
+mod provider;
 mod routes;
+#[path = "../support/mod.rs"]
+mod support;
