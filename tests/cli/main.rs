@@ -5,3 +5,4 @@
 mod classify;
 mod command;
 mod import;
+mod verify;

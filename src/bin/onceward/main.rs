@@ -4,6 +4,7 @@ mod args;
 mod classify;
 mod import;
 mod output;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,7 @@ use self::args::UsageError;
 enum Command {
     Classify(classify::Classify),
     Import(import::Import),
+    Verify(Box<verify::Verify>),
 }
 
 impl Command {
@@ -24,6 +26,7 @@ impl Command {
         match self {
             Self::Classify(command) => command.run(),
             Self::Import(command) => command.run(),
+            Self::Verify(command) => command.run().await,
         }
     }
 }
