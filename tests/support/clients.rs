@@ -1,4 +1,4 @@
-//! Clients that retry quickly, and ignore the machine's proxy settings.
+//! Clients that retry quickly, and ignore the machine's proxies and certificates.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,9 +23,16 @@ pub fn impatient() -> RetryPolicy {
     fast().attempt_timeout(Duration::from_secs(1)).max_attempts(30)
 }
 
+/// Reading the machine's root certificates would be most of a test's work.
+pub fn isolated(http: reqwest::ClientBuilder) -> reqwest::ClientBuilder {
+    #[cfg(any(feature = "rustls", feature = "native-tls"))]
+    let http = http.tls_certs_only([]);
+    http.no_proxy()
+}
+
 /// Plain HTTP rules and no journal.
 pub fn builder(url: &str) -> ClientBuilder {
-    Client::builder(url).retry(fast()).configure_http(|http| http.no_proxy())
+    Client::builder(url).retry(fast()).configure_http(isolated)
 }
 
 /// POST and PATCH are keyed, and recorded in memory.
@@ -40,7 +47,7 @@ pub fn undeclared(url: &str) -> ClientBuilder {
 
 /// A client with no retries of its own.
 pub fn plain_reqwest() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    isolated(reqwest::Client::builder()).build().unwrap()
 }
 
 /// A place for a SQLite journal, removed when dropped.

@@ -58,7 +58,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn spoken_by(self, client: ClientBuilder) -> ClientBuilder {
         match self {
-            Self::Http2 => client.configure_http(|http| http.no_proxy().http2_prior_knowledge()),
+            Self::Http2 => client.configure_http(|http| http.http2_prior_knowledge()),
             Self::Http1 | Self::UntrustedTls => client,
         }
     }

@@ -1,0 +1,30 @@
+//! Each fault that a network, a server, a disk or a caller can cause, through the public API.
+//! Effects and requests are counted at the server.
+
+#![cfg(unix)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod bad_journal;
+mod caller;
+mod charges;
+mod concurrent_runs;
+mod credentials;
+mod downloads;
+mod everyday;
+mod examples;
+mod huge_replies;
+mod keys;
+mod kit;
+mod logs;
+mod lost_replies;
+mod pacing;
+#[cfg(feature = "rate-limit")]
+mod rate_limit;
+mod redirects;
+mod restarts;
+mod true_reports;
+mod unsent;
+mod uploads;
