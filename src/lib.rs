@@ -76,6 +76,8 @@ pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, Req
 pub use self::contract::{Class, Contract, KeyRule, ReplyRule, Verdict, WhenAbsent};
 pub use self::credentials::{Credentials, CredentialsRequest};
 pub use self::error::{BoxError, ConfigError, Error, ErrorKind, Outcome};
+#[cfg(feature = "postgres")]
+pub use self::journal::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use self::journal::SqliteJournal;
 pub use self::journal::{

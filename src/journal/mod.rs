@@ -8,6 +8,8 @@ mod header_pairs;
 mod listing;
 mod memory;
 mod operation;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod pruning;
 mod record;
 mod revision;
@@ -28,6 +30,8 @@ pub use self::listing::Operations;
 pub use self::memory::MemoryJournal;
 pub(crate) use self::operation::Resumer;
 pub use self::operation::{Obstacle, Operation};
+#[cfg(feature = "postgres")]
+pub use self::postgres::PostgresJournal;
 pub(crate) use self::pruning::Pruner;
 pub(crate) use self::record::{
     Entry, LastHeard, Pending, Record, RecordId, State, StoredRequest, Token,

@@ -5,5 +5,8 @@
 pub mod child;
 pub mod clients;
 pub mod example;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 pub mod raw;
+pub mod tampering;
 pub mod trace;
