@@ -1,0 +1,16 @@
+//! One suite for every journal, and what is particular to each.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[macro_use]
+mod fixture;
+
+mod calls;
+mod content;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod pruning;
+mod recovery;
+mod resolving;
+mod sqlite_files;

@@ -1,0 +1,180 @@
+//! Creating, finding and refusing the tables.
+
+use futures_util::future::join_all;
+use onceward::testing::ServerFault::LoseAck;
+use onceward::testing::TestServer;
+use onceward::{Admin, ErrorKind, Outcome, PostgresJournal, Url};
+
+use super::{client, refusal};
+use crate::fixture::{assert_ends, charge, leave_open};
+use crate::support::postgres::Schema;
+
+/// The URL of a new role that may use the schema, and has these settings.
+async fn role(schema: &Schema, settings: &[&str]) -> String {
+    let name = &schema.name;
+    schema.run(&format!("CREATE ROLE {name} LOGIN PASSWORD 'p@ss/w?rd'")).await;
+    schema.run(&format!("GRANT USAGE ON SCHEMA {name} TO {name}")).await;
+    for setting in settings {
+        schema.run(&format!("ALTER ROLE {name} SET {setting}")).await;
+    }
+    let mut url = Url::parse(&schema.url).unwrap();
+    url.set_username(name).unwrap();
+    url.set_password(Some("p@ss/w?rd")).unwrap();
+    url.into()
+}
+
+/// Runs the published schema and the grants in its header.
+async fn migrate(schema: &Schema) {
+    schema.run(PostgresJournal::SCHEMA).await;
+    for grant in PostgresJournal::SCHEMA.lines().filter_map(|line| line.strip_prefix("--   ")) {
+        schema.run(&grant.replace("TO app", &format!("TO {}", schema.name))).await;
+    }
+}
+
+async fn tables(schema: &Schema) -> i64 {
+    schema.count("pg_tables WHERE schemaname = current_schema").await
+}
+
+#[tokio::test]
+async fn many_may_start_at_once() {
+    for isolation in ["read%5C%20committed", "serializable"] {
+        let Some(schema) = Schema::new().await else { return };
+        let url = format!("{}%20-cdefault_transaction_isolation%3D{isolation}", schema.url);
+
+        for started in join_all((0..16).map(|_| PostgresJournal::connect(&url))).await {
+            started.unwrap();
+        }
+
+        assert_eq!(schema.count("onceward_format").await, 1);
+    }
+}
+
+#[tokio::test]
+async fn connect_existing_creates_nothing() {
+    let Some(schema) = Schema::new().await else { return };
+
+    let error = PostgresJournal::connect_existing(&schema.url).await.unwrap_err();
+
+    assert!(error.to_string().contains("no journal"), "{error}");
+    assert_eq!(tables(&schema).await, 0);
+    schema.open().await;
+    PostgresJournal::connect_existing(format!(" {}\n", schema.url)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused_untouched() {
+    let Some(schema) = Schema::new().await else { return };
+    schema.run("CREATE TABLE onceward_format AS SELECT 2 AS version").await;
+
+    assert!(refusal(&schema.url).await.contains("format 2, from a newer release"));
+
+    assert_eq!(tables(&schema).await, 1);
+    assert_eq!(schema.count("onceward_format WHERE version <> 2").await, 0);
+}
+
+#[tokio::test]
+async fn it_runs_on_the_published_schema_without_ddl_rights() {
+    let Some(schema) = Schema::new().await else { return };
+    let (server, url) = (TestServer::start().await, role(&schema, &[]).await);
+    assert!(refusal(&url).await.contains("PostgresJournal::SCHEMA"));
+
+    migrate(&schema).await;
+
+    let client = client(&server, &url).await;
+    leave_open(&server, LoseAck, [charge(&client, "a")]).await;
+    assert_eq!(client.recover().await.unwrap().applied, 1);
+    assert!(client.erase("a").await.unwrap());
+    let admin = Admin::new(PostgresJournal::connect_existing(&url).await.unwrap());
+    assert_eq!(admin.prune_older_than(Default::default()).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn only_the_settling_of_a_keyed_success_skips_the_sync() {
+    let Some(schema) = Schema::new().await else { return };
+    let url = role(&schema, &["synchronous_commit = off"]).await;
+    migrate(&schema).await;
+    // A deferred trigger runs as the commit begins.
+    let spy = "CREATE TABLE commits (n serial, what text);
+        CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+            INSERT INTO commits (what) VALUES (TG_OP || ' ' || current_setting('synchronous_commit'));
+            RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER spy AFTER INSERT OR UPDATE OR DELETE ON onceward_operations
+            DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spy()";
+    schema.run(spy).await;
+    let server = TestServer::start().await;
+    let client = client(&server, &format!("{url}&pool_max_conns=1")).await;
+
+    assert!(charge(&client, "a").send().await.unwrap().is_success());
+    assert!(client.put("/plan").operation("b").send().await.unwrap().is_success());
+    server.answer(onceward::StatusCode::UNAUTHORIZED, serde_json::Value::Null);
+    assert!(!charge(&client, "c").send().await.unwrap().is_success());
+
+    let commits = "SELECT string_agg(what, ', ' ORDER BY n) FROM commits";
+    let commits: String = schema.sql.query_one(commits, &[]).await.unwrap().get(0);
+    assert_eq!(commits, "INSERT on, UPDATE off, INSERT on, UPDATE on, INSERT on, DELETE on");
+}
+
+#[tokio::test]
+async fn racing_callers_succeed_where_the_default_is_serializable() {
+    let Some(schema) = Schema::new().await else { return };
+    let url = role(&schema, &["default_transaction_isolation = serializable"]).await;
+    migrate(&schema).await;
+    let server = TestServer::start().await;
+    let client = client(&server, &format!("{url}&pool_max_conns=6")).await;
+
+    for result in join_all((0..120).map(|n| charge(&client, &(n / 12).to_string()).send())).await {
+        assert!(result.unwrap().is_success());
+    }
+
+    assert_eq!(server.effects(), 10);
+    assert!(schema.count("pg_stat_activity WHERE usename = current_schema").await <= 6);
+}
+
+#[tokio::test]
+async fn a_claim_that_the_database_refuses_sends_nothing() {
+    let Some(schema) = Schema::new().await else { return };
+    let url = role(&schema, &["default_transaction_read_only = on"]).await;
+    migrate(&schema).await;
+    let server = TestServer::start().await;
+    let client = client(&server, &url).await;
+
+    assert_ends(client.post("/charges").send().await, ErrorKind::Journal, Outcome::NotApplied);
+    assert_ends(charge(&client, "a").send().await, ErrorKind::Journal, Outcome::Unknown);
+    assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn no_password_is_shown() {
+    let Some(schema) = Schema::new().await else { return };
+    let mut url = Url::parse(&schema.url).unwrap();
+    let shown = format!("{:?}", schema.open().await);
+    assert!(url.password().is_none_or(|password| !shown.contains(password)), "{shown}");
+
+    url.set_password(Some("hunter2")).unwrap();
+    let error = refusal(url.as_str()).await;
+    assert!(error.contains("authentication failed") && !error.contains("hunter2"), "{error}");
+}
+
+#[tokio::test]
+async fn a_bad_url_is_explained_and_never_quoted() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    for (url, cause) in [
+        ("", "must begin with postgres://"),
+        ("host=HOST password=hunter2", "must begin with postgres://"),
+        ("mysql://app:hunter2@HOST/shop", "must begin with postgres://"),
+        ("postgres://app:p@hunter2@HOST/shop", "write @ as %40"),
+        ("postgres://app:p/hunter2@HOST/shop", "/ as %2F"),
+        ("postgres://HOST?user=a@b&password=hunter2", "write @ as %40"),
+        ("postgres://127.0.0.1:hunter2/shop", "`port`"),
+        ("postgres://app:hunter2@HOST/shop?sslmode=yes", "sslmode must be"),
+        ("postgres://app:hunter2@HOST/shop?sslmod=require", "unknown option `sslmod`"),
+        ("postgres://app:hunter2@HOST/shop?pool_max_conns=0", "pool_max_conns must be"),
+        ("postgres://app:hunter2@HOST/shop?sslcert=a.pem", "go together"),
+        ("postgres://app:hunter2@HOST/shop?sslrootcert=no%20such.pem", "\"no such.pem\""),
+    ] {
+        let error = refusal(&url.replace("HOST", &host)).await;
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
+    }
+}
