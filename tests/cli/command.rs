@@ -11,13 +11,14 @@ pub struct Ran {
     pub stderr: String,
 }
 
-/// The command with no proxy or token from this machine's environment.
+/// The command with no proxy, token or journal from this machine's environment.
 pub fn onceward(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_onceward"));
     command
         .args(args)
         .env("NO_PROXY", "*")
         .env_remove("TOKEN")
+        .env_remove("ONCEWARD_JOURNAL")
         .stdin(Stdio::null())
         .kill_on_drop(true);
     command

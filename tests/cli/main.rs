@@ -5,4 +5,7 @@
 mod classify;
 mod command;
 mod import;
+mod journal;
+#[path = "../support/mod.rs"]
+mod support;
 mod verify;

@@ -3,6 +3,7 @@
 mod args;
 mod classify;
 mod import;
+mod journal;
 mod output;
 mod verify;
 
@@ -12,13 +13,17 @@ use clap::Parser;
 
 use self::args::UsageError;
 
-/// Shows, imports and checks what a server promises about repeated requests.
+const USAGE: u8 = 2;
+
+/// Checks what a server promises about repeated requests, and finishes operations left in doubt.
 #[derive(Debug, Parser)]
 #[command(name = "onceward", version)]
 enum Command {
     Classify(classify::Classify),
     Import(import::Import),
     Verify(Box<verify::Verify>),
+    #[command(flatten)]
+    Journal(journal::Command),
 }
 
 impl Command {
@@ -27,14 +32,29 @@ impl Command {
             Self::Classify(command) => command.run(),
             Self::Import(command) => command.run(),
             Self::Verify(command) => command.run().await,
+            Self::Journal(command) => command.run().await,
         }
     }
 }
 
+/// clap quotes an argument that it cannot place, such as a database URL without `--journal`.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let message = output::without_passwords(error);
+    if message == error.to_string() {
+        error.exit();
+    }
+    message.lines().for_each(output::note);
+    ExitCode::from(USAGE)
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
-    Command::parse().run().await.unwrap_or_else(|error| {
-        output::note(format_args!("error: {error:#}"));
-        if error.is::<UsageError>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => return refuse(&error),
+    };
+    command.run().await.unwrap_or_else(|error| {
+        output::note(output::without_passwords(format_args!("error: {error:#}")));
+        if error.is::<UsageError>() { ExitCode::from(USAGE) } else { ExitCode::FAILURE }
     })
 }

@@ -2,6 +2,11 @@
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde::Serialize;
 
 /// Shows text on one line, with escapes in place of anything that a terminal would obey.
 #[derive(Debug)]
@@ -10,8 +15,7 @@ pub struct Escaped<T>(pub T);
 impl<T: fmt::Display> fmt::Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.to_string().chars().try_for_each(|char| {
-            let reorders = matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if char.is_control() || reorders {
+            if is_obeyed(char) {
                 write!(f, "{}", char.escape_default())
             } else {
                 f.write_char(char)
@@ -20,13 +24,45 @@ impl<T: fmt::Display> fmt::Display for Escaped<T> {
     }
 }
 
+/// Controls, and the marks that break or reorder a line.
+fn is_obeyed(char: char) -> bool {
+    char.is_control() || matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Prints one escaped line on standard output.
 pub fn line(text: impl fmt::Display) -> io::Result<()> {
     verbatim(format_args!("{}\n", Escaped(text)))
 }
 
-/// Prints text that is already safe, such as JSON or a table of [`Escaped`] cells. A reader that
-/// has left, as `head` does, is no error: the command runs on, and its exit code stays true.
+/// Prints one line of JSON. serde_json itself escapes only the controls below U+0020.
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    let mut safe = String::new();
+    for char in serde_json::to_string(value)?.chars() {
+        if is_obeyed(char) {
+            safe += &format!("\\u{:04x}", u32::from(char));
+        } else {
+            safe.push(char);
+        }
+    }
+    verbatim(format_args!("{safe}\n"))
+}
+
+/// Prints escaped cells in columns.
+pub fn table<R>(rows: impl IntoIterator<Item = R>) -> io::Result<()>
+where
+    R: IntoIterator<Item: fmt::Display>,
+{
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(Escaped).collect::<Vec<_>>()));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    verbatim(format_args!("{}\n", table.trim_fmt()))
+}
+
+/// Prints text that is already safe. A reader that has left, as `head` does, is no error: the
+/// command runs on, and its exit code stays true.
 pub fn verbatim(text: impl fmt::Display) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
@@ -39,4 +75,26 @@ pub fn verbatim(text: impl fmt::Display) -> io::Result<()> {
 pub fn note(text: impl fmt::Display) {
     // There is nowhere left to report a failure.
     let _ = io::stderr().write_all(format!("{}\n", Escaped(text)).as_bytes());
+}
+
+/// Turns until it is dropped, if standard error is a terminal.
+pub fn spinner(work: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(work);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner.with_finish(ProgressFinish::AndClear)
+}
+
+/// Whether this looks like `user:password@host` or `password=…`, however the rest is spelt.
+pub fn may_hold_password(text: &str) -> bool {
+    text.contains("password=") || text.split_once(':').is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+/// Hides the arguments that a message quotes, where they may hold a password.
+pub fn without_passwords(message: impl fmt::Display) -> String {
+    std::env::args_os().skip(1).fold(message.to_string(), |message, argument| {
+        let argument = argument.to_string_lossy();
+        let option = argument.split_once('=').filter(|(name, _)| name.starts_with("--"));
+        let value = option.map_or(&*argument, |(_, value)| value);
+        if may_hold_password(value) { message.replace(value, "(hidden)") } else { message }
+    })
 }

@@ -1,0 +1,133 @@
+//! The commands that work on a journal, and the arguments that they share.
+
+mod erase;
+mod pending;
+mod prune;
+mod recover;
+mod resolve;
+mod show;
+mod summary;
+
+use std::fmt::Display;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use onceward::{
+    Admin, Journal, JournalErrorKind, Operation, Operations, PostgresJournal, SqliteJournal, Url,
+};
+use serde::Serialize;
+
+use crate::args::UsageError;
+use crate::output;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    Pending(pending::Pending),
+    Show(show::Show),
+    Recover(recover::Recover),
+    Resolve(resolve::Resolve),
+    Erase(erase::Erase),
+    Prune(prune::Prune),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Pending(command) => command.run().await,
+            Self::Show(command) => command.run().await,
+            Self::Recover(command) => command.run().await,
+            Self::Resolve(command) => command.run().await,
+            Self::Erase(command) => command.run().await,
+            Self::Prune(command) => command.run().await,
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct JournalArgs {
+    /// A SQLite file or a postgres:// URL. It must exist
+    #[arg(long, value_name = "FILE|URL", env = "ONCEWARD_JOURNAL", hide_env_values = true)]
+    journal: PathBuf,
+
+    /// Print JSON, one object on each line
+    #[arg(long)]
+    json: bool,
+}
+
+impl JournalArgs {
+    async fn open(&self) -> anyhow::Result<Box<dyn Journal>> {
+        let text = self.journal.to_string_lossy();
+        if text.contains("://") {
+            return Ok(Box::new(PostgresJournal::connect_existing(text).await?));
+        }
+        // The error for a missing file would quote a mistyped URL.
+        ensure!(
+            self.journal.is_file() || !output::may_hold_password(&text),
+            UsageError::new("--journal is neither a file nor a URL that begins with postgres://")
+        );
+        Ok(Box::new(SqliteJournal::open_existing(&self.journal).await?))
+    }
+
+    async fn admin(&self) -> anyhow::Result<Admin> {
+        Ok(Admin::new(self.open().await?))
+    }
+
+    /// Prints one line, for a program or for a person.
+    fn report(&self, json: impl Serialize, text: impl Display) -> io::Result<()> {
+        if self.json { output::json(&json) } else { output::line(text) }
+    }
+}
+
+/// Names live within an origin and a scope, so one name may be several operations.
+#[derive(Debug, clap::Args)]
+struct Within {
+    /// Only operations sent to this origin, such as `https://api.stripe.com`
+    #[arg(long, value_name = "URL", value_parser = origin)]
+    origin: Option<String>,
+
+    /// Only operations of this scope; '' for those that have none
+    #[arg(long, value_name = "ID")]
+    scope: Option<String>,
+}
+
+impl Within {
+    fn holds(&self, operation: &Operation) -> bool {
+        self.origin.as_ref().is_none_or(|origin| origin == operation.origin())
+            && self.scope.as_ref().is_none_or(|scope| scope == operation.scope().unwrap_or(""))
+    }
+
+    /// At least one operation.
+    async fn find(&self, admin: &Admin, name_or_key: &str) -> anyhow::Result<Vec<Operation>> {
+        let _spinner = output::spinner("searching");
+        let mut found = admin.find(name_or_key).await?;
+        ensure!(!found.is_empty(), "no operation has the name or key \"{name_or_key}\"");
+        found.retain(|operation| self.holds(operation));
+        ensure!(!found.is_empty(), "\"{name_or_key}\" is at another origin or in another scope");
+        Ok(found)
+    }
+}
+
+fn origin(text: &str) -> Result<String, &'static str> {
+    let origin = Url::parse(text).ok().map(|url| url.origin()).filter(|origin| origin.is_tuple());
+    origin.map(|origin| origin.ascii_serialization()).ok_or("write a URL with http:// or https://")
+}
+
+/// Visits each operation that can be read, and returns why the others cannot.
+async fn visit_all(
+    mut operations: Operations,
+    mut visit: impl FnMut(Operation) -> io::Result<()>,
+) -> anyhow::Result<Vec<String>> {
+    let mut damaged = Vec::new();
+    while let Some(next) = operations.next().await {
+        match next {
+            Ok(operation) => visit(operation)?,
+            Err(error) if error.kind() == JournalErrorKind::Unreadable => {
+                damaged.push(error.to_string());
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(damaged)
+}
