@@ -96,4 +96,7 @@ mod guides {
     struct Migrating;
     #[doc = include_str!("../docs/operations.md")]
     struct Operations;
+    #[cfg(feature = "postgres")]
+    #[doc = include_str!("../docs/recovery.md")]
+    struct Recovery;
 }
