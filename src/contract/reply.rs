@@ -31,7 +31,7 @@ pub struct ReplyRule {
 }
 
 impl ReplyRule {
-    /// A rule with no condition yet. It needs a status before a contract takes it.
+    /// A rule with no condition yet. A contract takes it once it has a status, header or field.
     pub fn new(verdict: Verdict) -> Self {
         Self {
             verdict,

@@ -27,11 +27,12 @@ async fn prints_the_class_and_then_the_rule() {
 #[tokio::test]
 async fn a_usage_error_exits_with_2_and_names_the_remedy() {
     let file = Scratch::new("api.toml", "\nextends = 'nobody'");
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 9] = [
         (&["strype", "POST", "/a"], "stripe"),
         (&["ietf", "POST", "/a"], "give it with --retention"),
         (&["stripe", "--retention", "1h", "POST", "/a"], "leave out --retention"),
         (&["ietf", "--retention", "0s", "POST", "/a"], "protects nothing"),
+        (&["ietf", "--retention", "30M", "POST", "/a"], "m for minutes"),
         (&["stripe", "POST", "v1/charges"], "starts with \"/\""),
         (&["stripe", "POST"], "<PATH>"),
         (&["missing.toml", "POST", "/a"], "cannot read missing.toml"),

@@ -109,6 +109,7 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         (format!("[key]\nheader = 'K'\n{keyed}"), 3, "has no retention"),
         (format!("[key]\nretention = '1h'\n{keyed}"), 3, "has no place for its key"),
         ("[key]\nretention = '24'".into(), 2, "not a retention"),
+        ("[key]\nretention = '30M'".into(), 2, "m for minutes"),
         ("\n[key]\nheader = 'K'\nquery = 'k'".into(), 2, "one place"),
         ("[key]\nbody = 'key'".into(), 1, "not a JSON pointer"),
         (route("POST /a", "safe") + "key.header = 'K'", 1, "its class is safe"),

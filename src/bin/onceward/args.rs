@@ -5,6 +5,7 @@ use std::{env, fmt};
 
 use onceward::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use onceward::{Contract, Method};
+use serde_json::json;
 
 /// The command cannot be run as it was given. It exits with 2, as clap's own errors do.
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +87,9 @@ impl TokenArgs {
 }
 
 pub fn retention(text: &str) -> Result<Duration, String> {
+    // What a contract file would refuse is refused here too.
+    serde_json::from_value::<Contract>(json!({"key": {"retention": text}}))
+        .map_err(|error| error.to_string())?;
     match humantime::parse_duration(text) {
         Ok(Duration::ZERO) => Err("a key that is kept for no time protects nothing".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),
