@@ -76,6 +76,31 @@ async fn key_names_an_unusual_key() {
 }
 
 #[tokio::test]
+async fn a_key_that_names_nothing_gets_a_warning() {
+    let given = ["X-Request-ID", "idempotencyKey", "/idempotency_key", "x-reqest-id"];
+    let ran = import(SHOP, &given.map(|name| ["--key", name]).concat()).await;
+    ran.assert_error(0, "--key x-reqest-id is not the key of any write");
+    assert_eq!(ran.stderr.matches("--key").count(), 1, "{ran:?}");
+}
+
+#[tokio::test]
+async fn yaml_that_json_could_not_hold_changes_nothing() {
+    let expected = import_json(SHOP, &[]).await;
+    let deep = "[".repeat(120) + &"]".repeat(120);
+    for example in [
+        "-9223372036854776000",
+        "0x52908400098527886E0F7030069857D2",
+        "{null: a, true: b, 200: c, 1.5: d}",
+        "!!binary /w==",
+        "2019-02-30",
+        ".inf",
+        &deep,
+    ] {
+        assert_eq!(import_json(format!("{SHOP}x-example: {example}\n"), &[]).await, expected);
+    }
+}
+
+#[tokio::test]
 async fn reads_swagger_2() {
     let contract: Contract = import(SWAGGER, &[]).await.stdout.parse().unwrap();
     let rule = |path| contract.explain(&Method::POST, path);
@@ -122,19 +147,21 @@ async fn an_alias_bomb_is_refused() {
         }
         yaml
     };
-    import(bomb("x", 12), &[]).await.assert_error(1, "bad YAML");
-    import(bomb(&"x".repeat(100_000), 5), &[]).await.assert_error(1, "bad YAML");
+    import(bomb("x", 12), &[]).await.assert_error(1, "aliases expand too far at line");
+    import(bomb(&"x".repeat(100_000), 5), &[]).await.assert_error(1, "aliases expand too far");
 }
 
 #[tokio::test]
 async fn a_file_that_cannot_be_imported_is_named_with_the_cause() {
-    let cases: [(Vec<u8>, &str); 7] = [
+    let cases: [(Vec<u8>, &str); 9] = [
         (vec![b' '; (64 << 20) + 1], "larger than the limit of 64 MiB"),
         ("".into(), "no \"openapi\" field"),
         ("openapi: 4.0.0".into(), "no \"openapi\" field"),
         ("openapi: 3.0.0\npaths: [a]".into(), "not a map"),
         ("{\"openapi\":\n".into(), "line 2"),
         ("a: b\nc: [".into(), "line 2"),
+        ("a: b\na: c".into(), "duplicate mapping key `a`"),
+        (("- ".repeat(200) + "a").into(), "it nests too deeply at line 1"),
         ("[".repeat(100_000).into(), "bad YAML"),
     ];
     for (bytes, cause) in cases {

@@ -30,6 +30,16 @@ pub enum Place {
     Body(String),
 }
 
+impl Place {
+    /// Whether `--key NAME` means this place.
+    pub fn is_named(&self, name: &str) -> bool {
+        match self {
+            Self::Header(own) | Self::Query(own) => fold(own) == fold(name),
+            Self::Body(pointer) => pointer == name || fold(pointer) == fold(&pointer_to(name)),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Key {
     pub place: Place,

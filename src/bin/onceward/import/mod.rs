@@ -4,6 +4,7 @@ mod draft;
 mod keys;
 mod load;
 mod spec;
+mod yaml;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,7 +47,12 @@ impl Import {
         let names = KeyNames::new(&self.key);
         let mut finder = KeyFinder::new(&spec, &names);
         let found = operations.iter().map(|operation| (operation, finder.find(operation)));
-        let draft = Draft::new(&spec, found.collect(), self.retention)?;
+        let found: Vec<_> = found.collect();
+        let keys = || found.iter().filter_map(|(_, key)| key.as_ref());
+        for name in self.key.iter().filter(|name| !keys().any(|key| key.place.is_named(name))) {
+            spec.warn(format_args!("--key {name} is not the key of any write"));
+        }
+        let draft = Draft::new(&spec, found, self.retention)?;
 
         let summary = format!("{} operations, {} keyed", operations.len(), draft.keyed);
         if self.json {
