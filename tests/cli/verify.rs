@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use wiremock::matchers::any;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
-use crate::command::{Ran, finish, onceward, run};
+use crate::command::{Ran, Scratch, finish, onceward, run};
 
 const IETF: &[&str] = &["--contract", "ietf", "--retention", "24h", "-d", r#"{"amount":100}"#];
 
@@ -226,6 +226,24 @@ async fn the_token_comes_from_the_environment_and_stays_with_its_origin() {
         }
         let reads = elsewhere.requests();
         assert!(!reads.is_empty() && reads.iter().all(|read| !read.headers().contains_key(name)));
+    }
+}
+
+#[tokio::test]
+async fn a_body_is_given_as_to_curl() {
+    let json = Scratch::new("body", "\u{feff}{\"amount\": 1}\r\n");
+    let form = Scratch::new("body", "source=tok_visa\n");
+    let [json, form] = [&json, &form].map(|file| format!("@{}", file.path()));
+    let cases: [(&[&str], &str, &str); 2] = [
+        (&["-d", &json], "application/json", r#"{"amount": 1}"#),
+        (&["-d", &form, "-d", "n=1"], "application/x-www-form-urlencoded", "source=tok_visa&n=1"),
+    ];
+    for (data, content_type, body) in cases {
+        let server = TestServer::start().await;
+        verify(server.url(), &["--contract", "stripe"], data).await;
+        let first = server.requests().remove(0);
+        assert_eq!(first.headers()["content-type"], content_type);
+        assert_eq!(first.body(), body);
     }
 }
 

@@ -15,14 +15,10 @@ pub struct Body {
 }
 
 impl Body {
-    /// Reads `-d` as curl does: the text itself, or after `@` a file's name.
-    pub fn read(data: Option<&str>) -> Result<Self, UsageError> {
-        let data = data.unwrap_or_default();
-        Ok(Self::new(match data.strip_prefix('@') {
-            Some(path) => fs::read(path)
-                .map_err(|error| UsageError::new(format_args!("cannot read {path}: {error}")))?,
-            None => data.into(),
-        }))
+    /// Joins the `-d` arguments as curl does.
+    pub fn read(data: &[String]) -> Result<Self, UsageError> {
+        let parts = data.iter().map(|data| part(data)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self::new(parts.join(&b'&')))
     }
 
     fn new(bytes: Vec<u8>) -> Self {
@@ -54,6 +50,17 @@ impl Body {
         };
         Some(Self::new(text.into()))
     }
+}
+
+/// The text itself, or after `@` that of a file, without what an editor puts around it.
+fn part(data: &str) -> Result<Vec<u8>, UsageError> {
+    let Some(path) = data.strip_prefix('@') else { return Ok(data.into()) };
+    let bytes = fs::read(path)
+        .map_err(|error| UsageError::new(format_args!("cannot read {path}: {error}")))?;
+    Ok(match str::from_utf8(&bytes) {
+        Ok(text) => text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into(),
+        Err(_) => bytes,
+    })
 }
 
 type Change = fn(&str) -> Option<String>;

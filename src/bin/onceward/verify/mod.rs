@@ -25,7 +25,9 @@ const COULD_NOT_TEST: u8 = 3;
 
 /// Test that a server keeps its contract. This makes real writes, so aim it at a sandbox
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exits with 1 on a broken promise, and 3 if the first request fails.")]
+#[command(
+    after_help = "Exits with 1 on a broken promise, and 3 if the test could not be finished."
+)]
 pub struct Verify {
     #[command(flatten)]
     contract: ContractArgs,
@@ -41,9 +43,10 @@ pub struct Verify {
     #[arg(short = 'H', long, value_name = "HEADER")]
     header: Vec<String>,
 
-    /// The body, or @FILE. Unless -H says otherwise, it is sent as JSON if it is, else as a form
+    /// The body, or @FILE; several are joined with `&`. It is sent as JSON if it is JSON, else as a
+    /// form, unless -H says otherwise
     #[arg(short = 'd', long, value_name = "BODY")]
-    data: Option<String>,
+    data: Vec<String>,
 
     /// A URL whose GET shows the request's effect, to compare after one run and after two
     #[arg(long, value_name = "URL", value_parser = url)]
@@ -78,7 +81,7 @@ impl Verify {
         let headers = self.header.iter().map(|text| header(text));
         let mut headers = headers.collect::<Result<Vec<_>, _>>()?;
         headers.extend(self.token.header()?);
-        let body = Body::read(self.data.as_deref())?;
+        let body = Body::read(&self.data)?;
         let state = self.state.as_ref().map(|state| {
             // The token and the headers are for the request's own origin.
             let shared = if state.origin() == self.url.origin() { &headers[..] } else { &[] };

@@ -50,7 +50,7 @@ impl Target {
 
     fn request(&self) -> onceward::RequestBuilder {
         // In a scope of its own, a repeat reaches the server and is not answered by the journal.
-        let client = self.client.scoped(&Uuid::new_v4().to_string());
+        let client = self.client.scoped(Uuid::new_v4().to_string());
         let request = client.request(self.method.clone(), &self.path_and_query);
         self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
