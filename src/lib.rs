@@ -92,6 +92,8 @@ pub use self::retry::RetryPolicy;
 mod guides {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/contracts.md")]
+    struct Contracts;
     #[doc = include_str!("../docs/migrating.md")]
     struct Migrating;
     #[doc = include_str!("../docs/operations.md")]
