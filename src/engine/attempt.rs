@@ -131,16 +131,9 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
         };
         if let Some(hold) = hold
             && self.plan.scheme.as_ref().is_some_and(|scheme| scheme.bound_to_credential)
+            && !hold.bind(self.time_left(), (secrets, &query), self.known).await?
         {
-            match hold.bind(self.time_left(), (secrets, &query), self.known).await {
-                Ok(true) => {}
-                Ok(false) => return Err(ErrorKind::CredentialChanged.into()),
-                Err(error) => {
-                    return Err(
-                        Halt { kind: ErrorKind::Journal, detail: Some(error.to_string()) }.into()
-                    );
-                }
-            }
+            return Err(ErrorKind::CredentialChanged.into());
         }
         if !secrets.is_empty() {
             request.headers.extend(secrets.clone());

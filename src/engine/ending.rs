@@ -13,7 +13,7 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
     /// `ended` is `Ok` if the last reply is this run's answer.
     pub(super) async fn conclude(
         mut self,
-        mut ended: Result<(), Halt>,
+        ended: Result<(), Halt>,
         hold: Option<Hold<R>>,
     ) -> Result<Finished<T::Body>, Error> {
         // A call with no record goes by its own doubt.
@@ -22,29 +22,37 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
         let answer = self.last_reply.as_ref().filter(|_| ended.is_ok());
         let rejected = answer.is_some_and(|reply| reply.verdict == Verdict::Rejected);
         let answer = answer.map(|reply| &reply.answer);
-        if self.known == Outcome::Applied || rejected {
+        let nothing_happened = if self.known == Outcome::Applied || rejected {
             // Losing this write costs a replay. Losing any other could cost the truth.
             let replayable = self.plan.class == Class::Keyed && !rejected;
             let durability = if replayable { Durability::Relaxed } else { Durability::Synced };
             let contract = self.contract();
             let answer = || answer.map(|answer| answer.without_secrets(contract));
-            hold.settle(self.time_left(), (self.known, durability), answer).await;
-            return self.tell(ended);
-        }
-
-        let in_doubt_at = (self.known == Outcome::Unknown).then(|| self.record_age());
-        match (hold.part(self.time_left(), in_doubt_at, self.last_heard()).await, hold.seen()) {
-            (Parted::Deleted, _) => {}
-            (Parted::Settled, Some(found)) => {
+            let settled = hold.settle(self.time_left(), (self.known, durability), answer).await;
+            if self.known == Outcome::Applied {
+                return self.tell(ended);
+            }
+            // A rejection speaks for one key, and the name may have passed to another.
+            let outcome = hold.seen().map_or(Outcome::NotApplied, |found| found.record().outcome());
+            settled.map(|()| outcome == Outcome::NotApplied)
+        } else {
+            let in_doubt_at = (self.known == Outcome::Unknown).then(|| self.record_age());
+            let parted = hold.part(self.time_left(), in_doubt_at, self.last_heard()).await;
+            if let (Ok(Parted::Settled), Some(found)) = (&parted, hold.seen()) {
                 let response = stored_answer(found, self.into_report())?;
                 return Ok(Finished { response, stream: None });
             }
-            (Parted::Settled | Parted::Unproven, _) => {
-                self.known = Outcome::Unknown;
-                ended = ended.and(Err(ErrorKind::OtherRun.into()));
-            }
-        }
-        self.tell(ended)
+            parted.map(|parted| parted == Parted::Deleted)
+        };
+
+        // A holder says `NotApplied` only if the journal does.
+        let doubt = match nothing_happened {
+            Ok(true) => return self.tell(ended),
+            Ok(false) => ErrorKind::OtherRun.into(),
+            Err(error) => error.into(),
+        };
+        self.known = Outcome::Unknown;
+        self.tell(ended.and(Err(doubt)))
     }
 
     fn last_heard(&self) -> Option<LastHeard> {

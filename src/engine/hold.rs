@@ -81,19 +81,19 @@ impl<R: Runtime> Hold<R> {
         self.link.apply(time_left, Durability::Synced, bind).await
     }
 
-    /// If this fails the record stays pending, which is safe, so the caller still gets its answer.
+    /// If this fails the record stays pending, which is safe.
     pub(super) async fn settle(
         &mut self,
         time_left: Duration,
         (outcome, durability): (Outcome, Durability),
         answer: impl Fn() -> Option<Answer> + Send + Sync,
-    ) {
+    ) -> Result<(), JournalError> {
         self.release_on_drop = false;
         let token = self.token();
         let settle = |found: Option<&Found>| journal::settle(found, token, outcome, &answer);
-        if let Err(error) = self.link.apply(grace(time_left), durability, settle).await {
+        self.link.apply(grace(time_left), durability, settle).await.inspect_err(|error| {
             tracing::warn!(%error, "could not record the outcome, so the operation stays pending");
-        }
+        })
     }
 
     /// Ends a run that did not settle. `in_doubt_at` is the record's age, if it is in doubt.
@@ -102,7 +102,7 @@ impl<R: Runtime> Hold<R> {
         time_left: Duration,
         in_doubt_at: Option<Duration>,
         last_heard: Option<LastHeard>,
-    ) -> Parted {
+    ) -> Result<Parted, JournalError> {
         let parted = self.link.part(grace(time_left), in_doubt_at, last_heard).await;
         self.release_on_drop = false;
         parted
@@ -111,7 +111,7 @@ impl<R: Runtime> Hold<R> {
     /// A failed claim may have committed. Says whether releasing it deleted the record.
     pub(super) async fn release_unacknowledged(&mut self, time_left: Duration) -> bool {
         self.release_on_drop = true;
-        self.part(time_left, None, None).await == Parted::Deleted
+        matches!(self.part(time_left, None, None).await, Ok(Parted::Deleted))
     }
 }
 
@@ -120,7 +120,7 @@ impl<R: Runtime> Drop for Hold<R> {
         if self.release_on_drop {
             let mut link = self.link.clone();
             self.link.runtime.spawn(async move {
-                link.part(MOST_GRACE, None, None).await;
+                drop(link.part(MOST_GRACE, None, None).await);
             });
         }
     }
@@ -143,13 +143,14 @@ impl<R: Runtime> Link<R> {
         limit: Duration,
         in_doubt_at: Option<Duration>,
         last_heard: Option<LastHeard>,
-    ) -> Parted {
+    ) -> Result<Parted, JournalError> {
         let Self { runtime, store, id, token, seen, acknowledged } = self;
         let generation =
             seen.as_ref().filter(|_| *acknowledged).map(|found| found.record().revision.generation);
         let parting = Parting { token: *token, generation, in_doubt_at, last_heard };
+        let mut failure = JournalError::unacknowledged(TOO_SLOW);
         let twice = async {
-            for _ in 0..2 {
+            for is_repeat in [false, true] {
                 let once = async {
                     if !*acknowledged {
                         *seen = store.0.read(id).await?;
@@ -158,13 +159,18 @@ impl<R: Runtime> Link<R> {
                     store.apply(id, seen, Durability::Synced, rule).await
                 };
                 match once.await {
+                    // The write that failed may have been the one that deleted the record.
+                    Ok(Parted::Unproven) if is_repeat && seen.is_none() => break,
                     Ok(parted) => return Some(parted),
-                    Err(error) => tracing::warn!(%error, "could not record the end of a call"),
+                    Err(error) => {
+                        tracing::warn!(%error, "could not record the end of a call");
+                        failure = error;
+                    }
                 }
             }
             None
         };
-        runtime.within(limit, twice).await.flatten().unwrap_or(Parted::Unproven)
+        runtime.within(limit, twice).await.flatten().ok_or(failure)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::response::CallReport;
 use crate::retry::{self, Decision, Event, Situation, Success, WithoutBudget};
 use crate::runtime::{FOREVER, Moment, Runtime};
 use crate::transport::Transport;
-use crate::{Attempt, BoxError, Class, Contract, Error, ErrorKind, Outcome, Verdict};
+use crate::{Attempt, BoxError, Class, Contract, Error, ErrorKind, JournalError, Outcome, Verdict};
 
 /// How often a write in doubt looks at an empty budget: first, and at the slowest.
 const BUDGET_POLL: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
@@ -51,6 +51,12 @@ pub(super) struct Halt {
 impl From<ErrorKind> for Halt {
     fn from(kind: ErrorKind) -> Self {
         Self { kind, detail: None }
+    }
+}
+
+impl From<JournalError> for Halt {
+    fn from(error: JournalError) -> Self {
+        Self { kind: ErrorKind::Journal, detail: Some(error.to_string()) }
     }
 }
 
