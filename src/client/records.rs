@@ -73,7 +73,8 @@ impl Client {
     ///
     /// [`Changed`](JournalErrorKind::Changed) if any call has worked on the operation since. For
     /// "not applied", [`TooEarly`](JournalErrorKind::TooEarly) until five minutes after the last
-    /// call has stopped, since a request may still be on its way.
+    /// call has stopped, since a request may still be on its way. The revision changes at that
+    /// moment, so read it again and look again.
     pub async fn resolve(
         &self,
         name: impl AsRef<str>,

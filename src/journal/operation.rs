@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::claim::{Repeat, lacks_secrets};
 use super::record::StoredBody;
+use super::rules::shown_revision;
 use super::store::Times;
 use super::{Found, LastHeard, Pending, Record, RecordId, Revision};
 use crate::body::Body;
@@ -160,9 +161,10 @@ impl Operation {
         self.record.outcome()
     }
 
-    /// What [`resolve`](crate::Client::resolve) takes.
+    /// What [`resolve`](crate::Client::resolve) takes. It changes with the record, and once
+    /// more when the last request can no longer arrive.
     pub fn revision(&self) -> Revision {
-        self.record.revision
+        shown_revision(&self.record, &self.times)
     }
 
     /// When it was first claimed.

@@ -30,6 +30,11 @@ impl Revision {
     pub(crate) fn next(self) -> Self {
         Self { count: self.count.wrapping_add(1), ..self }
     }
+
+    /// Stands for this one, and equals none that is stored, whose counts are never negative.
+    pub(super) fn provisional(self) -> Self {
+        Self { count: !self.count, ..self }
+    }
 }
 
 impl fmt::Display for Revision {

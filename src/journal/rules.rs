@@ -7,8 +7,10 @@ use http::HeaderMap;
 
 use super::record::Settled;
 use super::revision::Generation;
+use super::store::Times;
 use super::{
-    Entry, Finding, Found, JournalErrorKind, LastHeard, Pending, Revision, State, Step, Token,
+    Entry, Finding, Found, JournalErrorKind, LastHeard, Pending, Record, Revision, State, Step,
+    Token,
 };
 use crate::Outcome;
 use crate::digest::{Digest, Hasher};
@@ -124,6 +126,20 @@ fn refuse<T>(kind: JournalErrorKind, why: impl Into<String>) -> Step<Result<T, R
     Step::Leave(Err((kind, why.into())))
 }
 
+/// How much longer one of the record's requests may still arrive.
+fn in_flight_for(pending: &Pending, times: &Times) -> Duration {
+    pending.quiet_from().saturating_add(IN_FLIGHT_MARGIN).saturating_sub(times.age())
+}
+
+/// The revision that a person is shown. It changes once no request can arrive any more, since
+/// what they found before then may have stopped being true.
+pub(super) fn shown_revision(record: &Record, times: &Times) -> Revision {
+    match record.pending() {
+        Some(pending) if !in_flight_for(pending, times).is_zero() => record.revision.provisional(),
+        _ => record.revision,
+    }
+}
+
 /// Records what a person found, if the record is still as they read it.
 pub(super) fn resolve(
     found: Option<&Found>,
@@ -133,7 +149,7 @@ pub(super) fn resolve(
     let Some(Found { entry, times }) = found else {
         return refuse(JournalErrorKind::NotFound, "the journal has no such operation");
     };
-    if entry.record.revision != read {
+    if shown_revision(&entry.record, times) != read {
         return refuse(JournalErrorKind::Changed, "it has changed since it was read; look again");
     }
     let Some(pending) = entry.record.pending() else {
@@ -144,7 +160,7 @@ pub(super) fn resolve(
         let note = Some(finding.note.clone());
         return Step::Write(entry.settled(State::Applied, finding.answer.clone(), note), Ok(()));
     }
-    let wait = pending.quiet_from().saturating_add(IN_FLIGHT_MARGIN).saturating_sub(times.age());
+    let wait = in_flight_for(pending, times);
     if wait.is_zero() {
         return Step::Delete(Ok(()));
     }

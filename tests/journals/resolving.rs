@@ -63,7 +63,8 @@ async fn not_applied_waits_out_the_margin_and_then_frees_the_name(f: Fixture) {
     f.age(3 * MINUTE).await;
     assert_eq!(refusal(&client, read.revision(), absent()).await, JournalErrorKind::TooEarly);
     f.age(3 * MINUTE).await;
-    client.resolve("a", read.revision(), absent()).await.unwrap();
+    assert_eq!(refusal(&client, read.revision(), absent()).await, JournalErrorKind::Changed);
+    client.resolve("a", status(&client, "a").await.revision(), absent()).await.unwrap();
 
     assert_eq!(refusal(&client, read.revision(), absent()).await, JournalErrorKind::NotFound);
     assert_ne!(charge(&client, "a").send().await.unwrap().key(), read.key());
@@ -83,7 +84,7 @@ async fn not_applied_waits_for_a_killed_calls_deadline_too(f: Fixture) {
     f.age(8 * MINUTE).await;
     assert_eq!(refusal(&client, revision, absent()).await, JournalErrorKind::TooEarly);
     f.age(3 * MINUTE).await;
-    client.resolve("a", revision, absent()).await.unwrap();
+    client.resolve("a", status(&client, "a").await.revision(), absent()).await.unwrap();
 }
 
 async fn a_finding_is_refused_once_recovery_has_applied_the_operation(f: Fixture) {
@@ -102,6 +103,7 @@ async fn a_finding_is_refused_once_recovery_has_applied_the_operation(f: Fixture
 async fn a_finding_is_refused_after_any_new_attempt(f: Fixture) {
     let client = f.client();
     leave_open(&f.server, LoseRequest, [charge(&client, "a")]).await;
+    f.age(60 * MINUTE).await;
     let revision = status(&client, "a").await.revision();
     leave_open(&f.server, LoseAck, [charge(&client, "a")]).await;
     f.age(DAY).await;
