@@ -60,6 +60,8 @@ pub(crate) mod request;
 pub(crate) mod response;
 pub(crate) mod retry;
 pub(crate) mod runtime;
+#[cfg(test)]
+mod seeded;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub(crate) mod transport;

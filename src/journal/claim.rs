@@ -1,5 +1,10 @@
 //! The rule for who may send: what a run finds under its name, and what follows.
 
+#[cfg(test)]
+pub(super) mod fixtures;
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use http::HeaderMap;

@@ -1,5 +1,8 @@
 //! Whether two calls under one name ask for the same thing.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 
 use http::HeaderName;

@@ -1,5 +1,8 @@
 //! The rules for changing a record once it is claimed. Each is a pure function of the record.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use bytes::Bytes;

@@ -68,3 +68,10 @@ impl Budgets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+impl Budgets {
+    pub(super) fn origins_listed(&self) -> usize {
+        self.lock().len()
+    }
+}

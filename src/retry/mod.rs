@@ -4,6 +4,8 @@ mod budget;
 mod decision;
 mod policy;
 mod retry_after;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::budget::{Budgets, Success};
 pub(crate) use self::decision::{Decision, Event, Situation, WithoutBudget, decide, learn};

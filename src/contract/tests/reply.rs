@@ -3,7 +3,8 @@ use std::time::Duration;
 use http::{HeaderMap, Method, StatusCode};
 
 use crate::Verdict::{self, *};
-use crate::contract::{Exchange, Reading};
+use crate::contract::Exchange;
+use crate::contract::reply::Reading;
 use crate::{Contract, ReplyRule, WhenAbsent};
 
 const RETRIED: bool = true;

@@ -1,0 +1,245 @@
+use http::Method;
+use http::header::AUTHORIZATION;
+use serde_json::json;
+
+use super::fixtures::*;
+use super::*;
+use crate::KeyRule;
+use crate::Outcome::{Applied, NotApplied, Unknown};
+use crate::body::Piece;
+
+#[track_caller]
+fn refusal(step: Step<Admission>) -> (ErrorKind, Outcome) {
+    let Admission::Barred(kind, outcome) = left(step) else { panic!("it is not barred") };
+    (kind, outcome)
+}
+
+fn is_settled(step: Step<Admission>) -> bool {
+    matches!(step, Step::Leave(Admission::Settled))
+}
+
+fn resumed(found: &Found, contract: &Contract) -> Step<Admission> {
+    resume(Some(found), &run(contract), found.record().revision.generation, &HeaderMap::new())
+}
+
+fn bytes_sent(pass: Pass) -> bytes::Bytes {
+    let Body::Bytes(bytes) = pass.joined.unwrap().body else { panic!("the body is not bytes") };
+    bytes
+}
+
+#[test]
+fn a_first_claim_records_its_holder_and_sends_its_own_request() {
+    let contract = keyed();
+    let first = run(&contract);
+    let (found, pass) = admitted(claim(None, &first, &charge()));
+    assert_eq!(found.holders(), [(first.token, 60)]);
+    assert!(pass.joined.is_none());
+    assert_eq!((pass.window, pass.age), (secs(940), secs(0)));
+}
+
+#[test]
+fn a_holder_stops_by_its_deadline_or_when_its_last_attempt_would_time_out() {
+    let contract = keyed();
+    let brief = Applicant { valid_for: Some(secs(5)), ..run(&contract) };
+    let (found, pass) = admitted(claim(None, &brief, &charge()));
+    assert_eq!((pass.window, found.holders()), (secs(5), vec![(brief.token, 15)]));
+}
+
+#[test]
+fn the_same_request_joins_and_sends_the_stored_key_and_bytes() {
+    let (contract, (found, first)) = (keyed(), opened(&charge()));
+    let second = run(&contract);
+    let respaced = call(&contract, Method::POST, " 1 ");
+    let (joined, pass) = admitted(claim(Some(&found.aged(secs(100))), &second, &respaced));
+
+    assert_eq!(joined.holders(), [(first, 60), (second.token, 160)]);
+    assert_eq!(joined.record().revision, found.record().revision.next());
+    assert_eq!((pass.window, pass.age), (secs(840), secs(100)));
+    let key = found.record().key.as_deref().unwrap();
+    assert_eq!(pass.joined.as_ref().unwrap().headers["idempotency-key"], key);
+    assert_eq!(bytes_sent(pass), "1");
+}
+
+#[test]
+fn a_settled_record_answers_the_same_request_however_old() {
+    for outcome in [Applied, NotApplied] {
+        let found = settled(&charge(), outcome).aged(100 * RETENTION);
+        assert!(is_settled(claim(Some(&found), &run(&keyed()), &charge())));
+        assert!(is_settled(resumed(&found, &keyed())));
+    }
+}
+
+#[test]
+fn another_request_is_a_mismatch_of_unknown_outcome_while_pending_or_applied() {
+    let other = call(&keyed(), Method::POST, "2");
+    for found in [opened(&charge()).0, settled(&charge(), Applied)] {
+        let step = claim(Some(&found), &run(&keyed()), &other);
+        assert_eq!(refusal(step), (ErrorKind::Mismatch, Unknown));
+    }
+}
+
+#[test]
+fn after_a_rejection_another_request_starts_afresh_unless_it_has_the_same_key() {
+    let (contract, rejected) = (keyed(), settled(&charge(), NotApplied));
+    let mut other = call(&contract, Method::POST, "2");
+    let (found, pass) = admitted(claim(Some(&rejected), &run(&contract), &other));
+    assert_ne!(found.record().revision.generation, rejected.record().revision.generation);
+    assert!(pass.joined.is_none() && found.record().key == other.entry.record.key);
+
+    other.entry = other.entry.revised(|record| record.key = rejected.record().key.clone());
+    let step = claim(Some(&rejected), &run(&contract), &other);
+    assert_eq!(refusal(step), (ErrorKind::Mismatch, NotApplied));
+}
+
+#[test]
+fn a_repeat_needs_both_the_record_and_todays_contract() {
+    let (plain, quoted) = (Contract::http(), Contract::ietf(RETENTION));
+    let unsafe_put = Contract::http().route("PUT /charges", Class::NonIdempotent).unwrap();
+    for (then, method, today) in [
+        (&plain, Method::POST, &plain),
+        (&plain, Method::POST, &keyed()),
+        (&keyed(), Method::POST, &plain),
+        (&keyed(), Method::POST, &quoted),
+        (&plain, Method::PUT, &unsafe_put),
+    ] {
+        let (found, _) = opened(&call(then, method, "1"));
+        assert_eq!(refusal(resumed(&found, today)), (ErrorKind::NotRepeatable, Unknown));
+    }
+}
+
+#[test]
+fn the_shortest_of_all_limits_ends_the_time_for_repeats() {
+    let (found, _) = opened(&charge());
+    let limited = found.changed(|pending| pending.valid_for = Some(secs(300)));
+    let today = |retention| Contract::idempotency_key(secs(retention));
+    for (found, contract, valid_for, last_start) in [
+        (&found, today(2000), None, 940),
+        (&found, today(200), None, 180),
+        (&found, keyed(), Some(secs(5000)), 940),
+        (&found, keyed(), Some(secs(400)), 400),
+        (&limited, keyed(), Some(secs(400)), 300),
+    ] {
+        let late = Applicant { valid_for, ..run(&contract) };
+        let at = |age| claim(Some(&found.aged(secs(age))), &late, &charge());
+        assert_eq!(admitted(at(last_start - 1)).1.window, secs(1));
+        assert_eq!(refusal(at(last_start)), (ErrorKind::Expired, Unknown));
+    }
+}
+
+#[test]
+fn a_put_has_no_limit_but_valid_for() {
+    let contract = Contract::http();
+    let found = opened(&call(&contract, Method::PUT, "1")).0.aged(100 * RETENTION);
+    assert_eq!(admitted(resumed(&found, &contract)).1.window, FOREVER);
+    let limited = found.changed(|pending| pending.valid_for = Some(RETENTION));
+    assert_eq!(refusal(resumed(&limited, &contract)), (ErrorKind::Expired, Unknown));
+}
+
+#[test]
+fn a_clock_set_back_by_more_than_five_seconds_counts_as_expired() {
+    let (mut found, _) = opened(&charge());
+    found.times.now.0 -= 5000;
+    assert_eq!(admitted(resumed(&found, &keyed())).1.window, secs(940));
+    found.times.now.0 -= 1;
+    assert_eq!(refusal(resumed(&found, &keyed())), (ErrorKind::Expired, Unknown));
+}
+
+#[test]
+fn resume_joins_only_the_generation_that_was_read() {
+    let (contract, read) = (keyed(), opened(&charge()).0.record().revision.generation);
+    for found in [None, Some(opened(&charge()).0), Some(settled(&charge(), Applied))] {
+        let step = resume(found.as_ref(), &run(&contract), read, &HeaderMap::new());
+        assert_eq!(refusal(step), (ErrorKind::NotFound, Unknown));
+    }
+}
+
+#[test]
+fn resume_needs_the_secrets_that_a_call_brought() {
+    let (contract, (found, _)) = (keyed(), opened(&charge()));
+    let revision = found.record().revision;
+    let secrets = HeaderMap::from_iter([(AUTHORIZATION, "Bearer 1".parse().unwrap())]);
+    let found = found
+        .changed(|pending| pending.own_secrets = Some(credential_digest(revision, &secrets, &[])));
+    assert_eq!(refusal(resumed(&found, &contract)), (ErrorKind::CredentialChanged, Unknown));
+    admitted(resume(Some(&found), &run(&contract), revision.generation, &secrets));
+}
+
+#[test]
+fn a_call_names_the_record_that_it_joins_and_resume_does_not() {
+    let (contract, (named, _)) = (keyed(), opened(&charge()));
+    let is_named = |step| admitted(step).0.record().named;
+    for found in [&named, &named.unnamed()] {
+        assert!(is_named(claim(Some(found), &run(&contract), &charge())));
+        assert_eq!(is_named(resumed(found, &contract)), found.record().named);
+    }
+}
+
+#[test]
+fn an_answer_is_stored_only_if_every_run_allows_it() {
+    let (contract, (found, _)) = (keyed(), opened(&charge()));
+    for (first, second) in [(true, true), (true, false), (false, true), (false, false)] {
+        let found = found.changed(|pending| pending.store_answer = first);
+        let joining = Applicant { store_answer: second, ..run(&contract) };
+        let (joined, _) = admitted(claim(Some(&found), &joining, &charge()));
+        assert_eq!(joined.pending().store_answer, first && second);
+    }
+}
+
+#[test]
+fn a_body_that_was_not_stored_is_sent_only_by_a_call_with_the_same_bytes() {
+    let in_body = keyed().key(KeyRule::body("/key").retention(RETENTION)).unwrap();
+    for contract in [keyed(), in_body] {
+        let body = |text: &'static str| Body::Bytes(text.into());
+        let withheld = |text| call_with(&contract, Method::POST, body(text), false);
+        let (found, _) = opened(&withheld(r#"{"a":1}"#));
+        let again = |text| claim(Some(&found), &run(&contract), &withheld(text));
+
+        let sent = bytes_sent(admitted(again(r#"{"a":1}"#)).1);
+        let with_key = format!(r#"{{"key":"{}","a":1}}"#, found.record().key.as_ref().unwrap());
+        assert_eq!(sent, if contract == keyed() { r#"{"a":1}"# } else { &with_key });
+        for step in [again(r#"{"a": 1}"#), resumed(&found, &contract)] {
+            assert_eq!(refusal(step), (ErrorKind::RequestNotStored, Unknown));
+        }
+    }
+}
+
+/// It is in users' journals.
+#[test]
+fn the_digest_of_a_body_that_was_not_stored_never_changes() {
+    let digest = "5c1268c3422defff0a9e0bbbe293b840930abb210a49e8055939063b7e396f2c";
+    assert_eq!(json!(Body::Bytes("card 1".into()).digest()), digest);
+}
+
+#[test]
+fn an_erased_request_or_a_short_payload_is_never_sent() {
+    let (mut cut, _) = opened(&charge());
+    let erased = cut.changed(|pending| pending.request = None);
+    cut.entry.payload.clear();
+    for found in [erased, cut] {
+        let step = claim(Some(&found), &run(&keyed()), &charge());
+        assert_eq!(refusal(step), (ErrorKind::RequestNotStored, Unknown));
+    }
+}
+
+#[test]
+fn a_call_sends_its_own_copy_of_a_file_and_resume_sends_the_stored_one() {
+    let contract = keyed();
+    let upload = |path| {
+        let file = json!({ "path": path, "len": 1, "digest": hex::encode([7; 32]) });
+        let file = Piece::File(serde_json::from_value(file).unwrap());
+        let pieces = vec![Piece::Bytes("head".into()), file, Piece::Bytes("end".into())];
+        call_with(&contract, Method::POST, Body::Pieces(pieces), true)
+    };
+    let path_sent = |step| {
+        let body = admitted(step).1.joined.unwrap().body;
+        assert_eq!(body.digest(), upload("").body.digest());
+        let Body::Pieces(pieces) = body else { panic!("the body has no pieces") };
+        let Piece::File(file) = &pieces[1] else { panic!("the piece is no file") };
+        json!(file)["path"].clone()
+    };
+    let (mut found, _) = opened(&upload("/first"));
+    assert_eq!(path_sent(claim(Some(&found), &run(&contract), &upload("/second"))), "/second");
+    assert_eq!(path_sent(resumed(&found, &contract)), "/first");
+    found.entry.payload.truncate(6);
+    assert_eq!(refusal(resumed(&found, &contract)), (ErrorKind::RequestNotStored, Unknown));
+}

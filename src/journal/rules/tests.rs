@@ -1,0 +1,217 @@
+use http::HeaderName;
+
+use super::*;
+use crate::Outcome::{Applied, NotApplied};
+use crate::Verdict;
+use crate::journal::claim;
+use crate::journal::claim::fixtures::*;
+use crate::response::CallReport;
+
+/// A record and its two holders.
+fn shared() -> (Found, Token, Token) {
+    let (contract, (found, first)) = (keyed(), opened(&charge()));
+    let second = run(&contract);
+    (admitted(claim(Some(&found), &second, &charge())).0, first, second.token)
+}
+
+fn without_doubt(found: &Found, token: Token) -> Parting {
+    let generation = Some(found.record().revision.generation);
+    Parting { token, generation, in_doubt_at: None, last_heard: None }
+}
+
+fn digest(generation: i64, headers: &[(&'static str, &str)], query: &[(&str, &str)]) -> Digest {
+    let headers = headers.iter().map(|(n, v)| (HeaderName::from_static(n), v.parse().unwrap()));
+    let query: Vec<_> = query.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let revision = Revision { generation: Generation(generation), count: 0 };
+    credential_digest(revision, &headers.collect(), &query)
+}
+
+fn shown(found: &Found) -> Revision {
+    shown_revision(found.record(), &found.times)
+}
+
+fn absent() -> Finding {
+    Finding::not_applied("not in the dashboard")
+}
+
+#[track_caller]
+fn refusal<T: std::fmt::Debug>(step: Step<Result<T, Refusal>>) -> JournalErrorKind {
+    left(step).unwrap_err().0
+}
+
+#[test]
+fn settling_puts_the_answer_in_place_of_the_request() {
+    for (outcome, verdict) in [(Applied, Verdict::Applied), (NotApplied, Verdict::Rejected)] {
+        let call = charge();
+        let found = settled(&call, outcome);
+        let response = found.entry.response(CallReport::default()).unwrap();
+        assert_eq!((response.outcome, response.verdict), (outcome, verdict));
+        assert!(response.replayed && response.bytes() == "receipt");
+        assert_eq!(found.record().key, call.entry.record.key);
+        assert_eq!(found.record().revision, call.entry.record.revision.next().next());
+    }
+}
+
+#[test]
+fn no_answer_is_kept_for_an_unnamed_call_or_against_a_runs_wish() {
+    let (found, holder) = opened(&charge());
+    for found in [found.unnamed(), found.changed(|pending| pending.store_answer = false)] {
+        let (found, ()) = written(settle(Some(&found), holder, Applied, || Some(answer())));
+        assert!(found.entry.response(CallReport::default()).is_none());
+        assert!(found.entry.payload.is_empty() && found.record().outcome() == Applied);
+    }
+}
+
+#[test]
+fn the_first_settle_wins_and_a_late_write_touches_no_other_generation() {
+    let (found, first, second) = shared();
+    let (rejected, ()) = written(settle(Some(&found), first, NotApplied, || None));
+    for now in [None, Some(rejected), Some(opened(&charge()).0)] {
+        left(settle(now.as_ref(), second, Applied, || None));
+        left(part(now.as_ref(), &without_doubt(&found, second)));
+        assert!(!left(bind(now.as_ref(), second, digest(1, &[], &[]), NotApplied)));
+    }
+}
+
+#[test]
+fn only_the_last_holder_to_release_deletes_the_record() {
+    let (found, first, second) = shared();
+    let (found, parted) = written(part(Some(&found), &without_doubt(&found, first)));
+    assert_eq!((parted, found.holders()), (Parted::Unproven, vec![(second, 60)]));
+    assert_eq!(left(part(Some(&found), &without_doubt(&found, first))), Parted::Unproven);
+    let last = part(Some(&found), &without_doubt(&found, second));
+    assert!(matches!(last, Step::Delete(Parted::Deleted)));
+}
+
+#[test]
+fn a_run_in_doubt_stays_a_holder_and_says_when_it_stopped() {
+    let doubting = |found: &Found, token| {
+        let parting = Parting { in_doubt_at: Some(secs(7)), ..without_doubt(found, token) };
+        let (found, parted) = written(part(Some(found), &parting));
+        assert_eq!(parted, Parted::Unproven);
+        found.holders()
+    };
+    let (alone, holder) = opened(&charge());
+    assert_eq!(doubting(&alone, holder), [(holder, 7)]);
+    let (found, first, second) = shared();
+    assert_eq!(doubting(&found, first), [(first, 7), (second, 60)]);
+}
+
+#[test]
+fn what_was_last_heard_stays_until_a_run_hears_more() {
+    let (mut found, holder) = opened(&charge());
+    for (status, kept) in [(Some(502), 502), (None, 502), (Some(503), 503)] {
+        let last_heard = status.map(|_| LastHeard { status, ..LastHeard::default() });
+        let parting =
+            Parting { in_doubt_at: Some(secs(1)), last_heard, ..without_doubt(&found, holder) };
+        found = written(part(Some(&found), &parting)).0;
+        assert_eq!(found.pending().last_heard.as_ref().unwrap().status, Some(kept));
+    }
+}
+
+#[test]
+fn a_parting_run_takes_the_answer_of_its_own_generation_only() {
+    let (found, first, second) = shared();
+    let (applied, ()) = written(settle(Some(&found), first, Applied, || None));
+    let parting = without_doubt(&found, second);
+    assert_eq!(left(part(Some(&applied), &parting)), Parted::Settled);
+    assert_eq!(left(part(Some(&settled(&charge(), Applied)), &parting)), Parted::Unproven);
+    assert_eq!(left(part(None, &parting)), Parted::Unproven);
+    let unacknowledged = Parting { generation: None, ..parting };
+    assert_eq!(left(part(Some(&applied), &unacknowledged)), Parted::Unproven);
+}
+
+/// It is in users' journals.
+#[test]
+fn the_digest_of_a_credential_never_changes() {
+    let digest = digest(7, &[("cookie", "a=b"), ("authorization", "Bearer 1")], &[("token", "t")]);
+    let stored = "ee19f51221d1c1b8b16c27149b12b94df2ad6bf39a3421455e49539308c6042a";
+    assert_eq!(hex::encode(digest.0), stored);
+}
+
+#[test]
+fn a_credential_may_change_only_while_nothing_can_have_happened() {
+    let (old, new) = (digest(1, &[("cookie", "1")], &[]), digest(1, &[("cookie", "2")], &[]));
+    let bound = |found: &Found, holder, credential, known| {
+        let (found, allowed) = written(bind(Some(found), holder, credential, known));
+        assert!(allowed && found.pending().bound_to == Some(credential));
+        found
+    };
+    let (alone, holder) = opened(&charge());
+    let alone = bound(&alone, holder, old, NotApplied);
+    bound(&alone, holder, new, NotApplied);
+    assert!(left(bind(Some(&alone), holder, old, Outcome::Unknown)));
+    assert!(!left(bind(Some(&alone), holder, new, Outcome::Unknown)));
+
+    let (found, first, second) = shared();
+    let found = bound(&found, first, old, NotApplied);
+    assert!(left(bind(Some(&found), second, old, NotApplied)));
+    assert!(!left(bind(Some(&found), second, new, NotApplied)));
+}
+
+#[test]
+fn a_finding_needs_an_open_record_that_is_as_it_was_read() {
+    let (found, _) = opened(&charge());
+    let (changed, done) = (found.changed(|_| {}), settled(&charge(), NotApplied));
+    for finding in [absent(), Finding::applied("seen")] {
+        let refused = |now, read| refusal(resolve(now, shown(read), &finding));
+        assert_eq!(refused(None, &found), JournalErrorKind::NotFound);
+        assert_eq!(refused(Some(&changed), &found), JournalErrorKind::Changed);
+        assert_eq!(refused(Some(&done), &done), JournalErrorKind::WrongState);
+    }
+}
+
+#[test]
+fn applied_is_recorded_at_once_with_its_note_and_answer() {
+    let (found, _) = opened(&charge());
+    let finding = Finding::applied_with("seen", http::Response::new("copied"));
+    let (found, result) = written(resolve(Some(&found), shown(&found), &finding));
+    assert!(result.is_ok() && found.record().outcome() == Applied);
+    assert_eq!(found.record().settled().unwrap().note.as_deref(), Some("seen"));
+    assert_eq!(found.entry.response(CallReport::default()).unwrap().bytes(), "copied");
+}
+
+#[test]
+fn not_applied_waits_for_five_minutes_after_the_last_holder() {
+    let found = shared().0.changed(|pending| pending.holders[0].until = secs(100));
+    let at = |age| {
+        let found = found.aged(secs(age));
+        resolve(Some(&found), shown(&found), &absent())
+    };
+    let (kind, why) = left(at(399)).unwrap_err();
+    assert!(kind == JournalErrorKind::TooEarly && why.ends_with("in 2s"), "{kind:?}: {why}");
+    assert!(matches!(at(400), Step::Delete(Ok(()))));
+}
+
+#[test]
+fn what_was_found_while_a_request_could_arrive_is_refused_afterwards_too() {
+    let (found, _) = opened(&charge());
+    let (early, late) = (found.aged(secs(359)), found.aged(secs(360)));
+    let read = shown(&early).to_string().parse().unwrap();
+    assert_eq!(refusal(resolve(Some(&early), read, &absent())), JournalErrorKind::TooEarly);
+    assert_eq!(refusal(resolve(Some(&late), read, &absent())), JournalErrorKind::Changed);
+}
+
+#[test]
+fn only_a_rejection_can_be_forgotten() {
+    assert_eq!(left(forget(None)), Ok(false));
+    assert!(matches!(forget(Some(&settled(&charge(), NotApplied))), Step::Delete(Ok(true))));
+    for found in [opened(&charge()).0, settled(&charge(), Applied)] {
+        assert_eq!(refusal(forget(Some(&found))), JournalErrorKind::WrongState);
+    }
+}
+
+#[test]
+fn erasing_wipes_the_content_and_keeps_what_stops_a_second_effect() {
+    assert!(!left(erase(None)));
+    for found in [opened(&charge()).0, settled(&charge(), Applied), settled(&charge(), NotApplied)]
+    {
+        let (erased, existed) = written(erase(Some(&found)));
+        let (old, new) = (found.record(), erased.record());
+        assert!(existed && erased.entry.payload.is_empty() && new.route.is_none());
+        assert!(new.pending().is_none_or(|new| new.request.is_none() && !new.store_answer));
+        assert!(new.settled().is_none_or(|new| new.answer.is_none()));
+        assert_eq!((new.outcome(), &new.key), (old.outcome(), &old.key));
+        assert!(new.fingerprint.matches(&old.fingerprint));
+    }
+}

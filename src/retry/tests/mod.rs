@@ -1,0 +1,4 @@
+mod budget;
+mod decision;
+mod policy;
+mod retry_after;
