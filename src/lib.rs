@@ -62,6 +62,8 @@ pub(crate) mod retry;
 pub(crate) mod runtime;
 #[cfg(test)]
 mod seeded;
+#[cfg(test)]
+mod simulation;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub(crate) mod transport;

@@ -1,0 +1,92 @@
+//! A store on the virtual clock, whose unsynced writes can be lost.
+
+use super::trace::Glimpse;
+use crate::journal::store::{Listed, Page, Swap, Swapped, Times, Timestamp};
+use crate::journal::{Durability, Found, RecordId};
+
+#[derive(Clone)]
+struct Row {
+    id: RecordId,
+    found: Found,
+    creator: usize,
+    born: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    rows: Vec<Row>,
+    /// What is on disk, if that is behind.
+    synced: Option<Vec<Row>>,
+}
+
+impl Journal {
+    fn row(&self, id: &RecordId) -> Option<&Row> {
+        self.rows.iter().find(|row| row.id.name == id.name)
+    }
+
+    pub(super) fn read(&self, id: &RecordId, now: Timestamp) -> Option<Found> {
+        let Found { entry, times } = &self.row(id)?.found;
+        Some(Found { entry: entry.clone(), times: Times { now, ..*times } })
+    }
+
+    pub(super) fn list_pending(&self, now: Timestamp) -> Page {
+        let pending = self.rows.iter().filter(|row| row.found.record().pending().is_some());
+        let listed = pending.map(|Row { id, found, .. }| Listed {
+            id: id.clone(),
+            record: Ok(found.entry.record.clone()),
+            times: Times { now, ..found.times },
+        });
+        Page { records: listed.collect(), next: None }
+    }
+
+    /// `place` is where the trace will have this write.
+    pub(super) fn swap(
+        &mut self,
+        swap: Swap,
+        now: Timestamp,
+        actor: usize,
+        place: usize,
+    ) -> Swapped {
+        let Swap { id, expected, new, durability } = swap;
+        let old = self.row(&id).map(|row| (row.found.replaced(), row.creator, row.born));
+        if old.map(|(old, ..)| old.revision) != expected {
+            return Swapped::Lost(self.read(&id, now));
+        }
+        // As in a write-ahead log, a sync takes every earlier write with it.
+        self.synced = match durability {
+            Durability::Synced => None,
+            Durability::Relaxed => self.synced.take().or_else(|| Some(self.rows.clone())),
+        };
+        self.rows.retain(|row| row.id.name != id.name);
+        let Some(entry) = new else { return Swapped::Done(None) };
+        let generation = entry.record.revision.generation;
+        let (creator, born) = old
+            .filter(|(old, ..)| old.revision.generation == generation)
+            .map_or((actor, place), |(_, creator, born)| (creator, born));
+        let times = Times::of_write(&entry.record, old.map(|(old, ..)| old), now);
+        let found = Found { entry, times };
+        self.rows.push(Row { id, found: found.clone(), creator, born });
+        Swapped::Done(Some(found))
+    }
+
+    pub(super) fn has_unsynced_writes(&self) -> bool {
+        self.synced.is_some()
+    }
+
+    pub(super) fn lose_unsynced_writes(&mut self) {
+        self.rows = self.synced.take().expect("there are unsynced writes");
+    }
+
+    pub(super) fn glimpse(&self, id: &RecordId) -> Option<Glimpse> {
+        let Row { found, creator, born, .. } = self.row(id)?;
+        let (record, pending) = (found.record(), found.record().pending());
+        Some(Glimpse {
+            creator: *creator,
+            born: *born,
+            outcome: record.outcome(),
+            holders: pending.map_or(0, |pending| pending.holders.len()),
+            has_content: pending.is_some_and(|pending| pending.request.is_some())
+                || record.settled().is_some_and(|settled| settled.answer.is_some()),
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Every schedule within small bounds.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::simulation::scenario::Role::{self, *};
+use crate::simulation::scenario::{Auth, Execution, Kind, Naming, Scenario};
+use crate::simulation::search::{Bounds, Schedule, exhaust, in_parallel};
+
+/// Each kind of request under a name, and each way in which a keyed one can differ.
+fn scenarios(casts: &[&[Role]]) -> Vec<Scenario> {
+    let mut all = Vec::new();
+    for &cast in casts {
+        let keyed = || Scenario::new(Kind::KeyedPost, cast);
+        all.extend(Kind::ALL.map(|kind| Scenario::new(kind, cast)));
+        all.extend([
+            Scenario { executions: vec![Execution::Declined], ..keyed() },
+            Scenario {
+                executions: vec![Execution::Invalid],
+                naming: Naming::OwnKeyAlone,
+                ..keyed()
+            },
+            Scenario { auth: Auth::BoundCallback, ..keyed() },
+            Scenario { naming: Naming::Unnamed, ..keyed() },
+        ]);
+    }
+    all
+}
+
+const ONE: &[&[Role]] = &[&[Call]];
+const TWO: &[&[Role]] = &[&[Call, Call], &[Call, SecondCard], &[Call, Recovery], &[Call, Person]];
+const THREE: &[&[Role]] = &[
+    &[Call, Call, Call],
+    &[Call, Call, SecondCard],
+    &[Call, Call, Recovery],
+    &[Call, Person, Call],
+    &[Call, Recovery, Person],
+];
+
+fn check(casts: &[&[Role]], bounds: Bounds) {
+    let (scenarios, count) = (scenarios(casts), AtomicU64::new(0));
+    in_parallel(0..scenarios.len() as u64, |number| {
+        let played = exhaust(&scenarios[number as usize], bounds, Schedule::assert_promises_kept);
+        count.fetch_add(played, Ordering::Relaxed);
+    });
+    println!("{count:?} schedules of {} runs within {bounds:?}", casts[0].len());
+}
+
+#[test]
+fn one_run_with_two_faults() {
+    check(ONE, Bounds { faults: 2, preemptions: 1 });
+}
+
+#[test]
+fn two_runs_with_one_fault() {
+    check(TWO, Bounds { faults: 1, preemptions: 1 });
+}
+
+#[test]
+fn three_runs_with_no_fault() {
+    check(THREE, Bounds { faults: 0, preemptions: 2 });
+}
+
+#[test]
+#[ignore = "takes minutes even when optimised"]
+fn wider_bounds() {
+    check(ONE, Bounds { faults: 3, preemptions: 1 });
+    check(TWO, Bounds { faults: 2, preemptions: 1 });
+    check(THREE, Bounds { faults: 1, preemptions: 2 });
+}
+
+#[test]
+fn the_search_plays_each_interleaving_once() {
+    // Each read is a start and a request, and the first to start is always the same.
+    let reads = |count, preemptions| {
+        let scenario = Scenario::new(Kind::Get, &vec![Call; count]);
+        exhaust(&scenario, Bounds { faults: 0, preemptions }, |_| {})
+    };
+    assert_eq!(reads(2, u32::MAX), 3);
+    assert_eq!(reads(3, u32::MAX), 3 * 5);
+    assert_eq!(reads(3, 0), 1);
+}

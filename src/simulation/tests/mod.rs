@@ -1,0 +1,4 @@
+mod assumptions;
+mod exhaustive;
+mod races;
+mod random;

@@ -1,0 +1,144 @@
+//! Races that sockets cannot stage, each with its exact result.
+
+use crate::ErrorKind::{self, NotFound, OtherRun};
+use crate::JournalErrorKind;
+use crate::Outcome::{self, *};
+use crate::simulation::action::Action::{self, *};
+use crate::simulation::action::JournalFate::*;
+use crate::simulation::action::RequestFate::*;
+use crate::simulation::action::{PAST_THE_MARGIN, PAST_THE_RETENTION};
+use crate::simulation::scenario::Role::{self, *};
+use crate::simulation::scenario::{Execution, Kind, Scenario};
+use crate::simulation::search::Schedule;
+use crate::simulation::trace::Event;
+
+const A: usize = 0;
+const B: usize = 1;
+const C: usize = 2;
+
+const A_CLAIMS: &[Action] = &[Start(A), Journal(A, Works)];
+const B_JOINS: &[Action] = &[Start(B), Journal(B, Works), Journal(B, Works)];
+
+fn charges(cast: &[Role]) -> Scenario {
+    Scenario::new(Kind::KeyedPost, cast)
+}
+
+fn declined(cast: &[Role]) -> Scenario {
+    Scenario { executions: vec![Execution::Declined], ..charges(cast) }
+}
+
+fn race(scenario: Scenario, script: &[&[Action]]) -> Schedule {
+    let schedule = Schedule::scripted(scenario, script.concat());
+    schedule.assert_promises_kept();
+    schedule
+}
+
+impl Schedule {
+    #[track_caller]
+    fn assert_ends(
+        &self,
+        actor: usize,
+        requests: usize,
+        outcome: Outcome,
+        error: Option<ErrorKind>,
+    ) {
+        let events = || self.trace.events.iter();
+        let sent =
+            events().filter(|event| matches!(event, Event::Sent(sent) if sent.actor == actor));
+        let told = events().find_map(|event| match event {
+            Event::Told(told) if told.actor == actor => Some((told.outcome, told.error)),
+            _ => None,
+        });
+        assert_eq!((sent.count(), told), (requests, Some((outcome, error))), "\n{self}");
+    }
+}
+
+#[test]
+fn a_repeated_release_spares_a_newer_record_of_the_name() {
+    let release_lands = &[Request(A, Unauthorized), Journal(A, LandsButFails)];
+    let b_charges = &[Start(B), Journal(B, Works), Request(B, ReplyLost), Crash(B)];
+    let race =
+        race(charges(&[Call, Call]), &[A_CLAIMS, release_lands, b_charges, &[Journal(A, Works)]]);
+    race.assert_ends(A, 1, Unknown, Some(OtherRun));
+    race.assert_ends(C, 1, Applied, None);
+    assert!(race.trace.events.contains(&Event::Replied { actor: C, status: 200, replayed: true }));
+}
+
+#[test]
+fn a_claim_that_reports_failure_is_not_applied_only_if_its_record_is_gone_again() {
+    let lands: &[Action] = &[Start(A), Journal(A, LandsButFails)];
+    let scripts: [(&[&[Action]], Outcome); 4] = [
+        (&[lands], NotApplied),
+        (&[lands, B_JOINS], Unknown),
+        (&[lands, &[Journal(A, Fails), Journal(A, Fails)]], Unknown),
+        (&[&[Start(A), Journal(A, FailsInFlight), Journal(A, Works), StrayLands(0)]], Unknown),
+    ];
+    for (script, outcome) in scripts {
+        race(charges(&[Call, Call]), script).assert_ends(A, 0, outcome, Some(ErrorKind::Journal));
+    }
+}
+
+#[test]
+fn a_run_that_stalls_until_its_key_has_expired_sends_nothing() {
+    for time_passes in [Wait(PAST_THE_RETENTION), Suspend(PAST_THE_RETENTION)] {
+        let a_stalls = &[Start(A), Stall(A), Journal(A, Works)];
+        let b_is_applied = &[Request(B, Served), Journal(B, Works)];
+        let race = race(charges(&[Call, Call]), &[a_stalls, B_JOINS, b_is_applied, &[time_passes]]);
+        race.assert_ends(A, 0, Applied, None);
+    }
+}
+
+#[test]
+fn recovery_sends_nothing_for_a_record_that_was_released_after_it_was_listed() {
+    let lists: &[Action] = &[Start(B), Journal(B, Works)];
+    let lists_and_reads = &[lists, &[Journal(B, Works)]].concat();
+    for recovery in [lists, lists_and_reads] {
+        let a_releases = &[Request(A, Unauthorized), Journal(A, Works)];
+        let race = race(charges(&[Call, Recovery]), &[A_CLAIMS, recovery, a_releases]);
+        race.assert_ends(A, 1, NotApplied, None);
+        race.assert_ends(B, 0, Unknown, Some(NotFound));
+    }
+}
+
+#[test]
+fn a_late_rejection_does_not_deny_that_a_second_card_was_charged() {
+    let b_is_declined = &[Request(B, Served), Journal(B, Works)];
+    let c_charges = &[Start(C), Journal(C, Works), Journal(C, Works), Request(C, Served)];
+    let race =
+        race(declined(&[Call, Call, SecondCard]), &[A_CLAIMS, B_JOINS, b_is_declined, c_charges]);
+    race.assert_ends(A, 1, Unknown, Some(OtherRun));
+    race.assert_ends(B, 1, NotApplied, None);
+    race.assert_ends(C, 1, Applied, None);
+}
+
+#[test]
+fn a_failure_that_cannot_be_recorded_is_unknown_and_blames_the_journal() {
+    let endings: [&[Action]; 4] = [
+        &[Request(A, Served), Journal(A, Fails)],
+        &[Request(A, Unauthorized), Journal(A, Fails), Journal(A, Fails)],
+        &[Request(A, Unauthorized), Journal(A, LandsButFails)],
+        &[Request(A, Unauthorized), TimeOut(A)],
+    ];
+    for ending in endings {
+        race(declined(&[Call]), &[A_CLAIMS, ending]).assert_ends(
+            A,
+            1,
+            Unknown,
+            Some(ErrorKind::Journal),
+        );
+    }
+}
+
+#[test]
+fn a_release_that_fails_once_is_tried_again() {
+    let race = race(charges(&[Call]), &[A_CLAIMS, &[Request(A, Unauthorized), Journal(A, Fails)]]);
+    race.assert_ends(A, 1, NotApplied, None);
+}
+
+#[test]
+fn a_person_who_looked_before_a_late_request_arrived_cannot_free_the_name() {
+    let looks = &[Crash(A), Start(B), Journal(B, Works)];
+    let race = race(charges(&[Call, Person]), &[A_CLAIMS, looks, &[Wait(PAST_THE_MARGIN)]]);
+    assert!(race.trace.events.contains(&Event::NotResolved(JournalErrorKind::Changed)), "{race}");
+    race.assert_ends(C, 1, Applied, None);
+}

@@ -1,0 +1,90 @@
+//! What happened in a schedule, in order. Nothing in it depends on a random key or token.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::action::Action;
+use crate::{ErrorKind, JournalErrorKind, Outcome, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Event {
+    Did(Action),
+    /// The journal answered an actor with this record.
+    Saw(usize, Option<Glimpse>),
+    Wrote(usize, Option<Glimpse>),
+    /// An actor stopped waiting for the journal, a reply, or its credentials.
+    LeftJournal(usize),
+    LeftRequest(usize),
+    LeftCallback(usize),
+    Sent(Sent),
+    Effect(Sent),
+    /// A whole reply reached an actor that was waiting for it.
+    Replied {
+        actor: usize,
+        status: u16,
+        replayed: bool,
+    },
+    /// What the engine made of a reply.
+    Read(usize, Verdict),
+    Told(Report),
+    NotResolved(JournalErrorKind),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Glimpse {
+    /// The actor whose claim began this generation, and that write's place in the trace.
+    pub(super) creator: usize,
+    pub(super) born: usize,
+    pub(super) outcome: Outcome,
+    pub(super) holders: usize,
+    /// Whether it holds the request while pending, or the answer once settled.
+    pub(super) has_content: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Sent {
+    pub(super) actor: usize,
+    pub(super) operation: usize,
+    pub(super) card: u8,
+    /// Keys are numbered in order of appearance.
+    pub(super) key: Option<usize>,
+    pub(super) credential: u8,
+}
+
+/// What a caller was told, or what a person recorded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Report {
+    pub(super) actor: usize,
+    pub(super) operation: usize,
+    pub(super) outcome: Outcome,
+    pub(super) error: Option<ErrorKind>,
+    /// The card on the receipt, if the answer is one.
+    pub(super) receipt: Option<u8>,
+}
+
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Trace {
+    pub(super) events: Vec<Event>,
+    /// The true time of each.
+    pub(super) times: Vec<Duration>,
+}
+
+impl Trace {
+    pub(super) fn push(&mut self, now: Duration, event: Event) {
+        self.events.push(event);
+        self.times.push(now);
+    }
+}
+
+impl fmt::Debug for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (place, (event, time)) in self.events.iter().zip(&self.times).enumerate() {
+            write!(f, "{place:>4} {:>9.1}s  ", time.as_secs_f64())?;
+            match event {
+                Event::Did(action) => writeln!(f, "{action:?}")?,
+                other => writeln!(f, "    {other:?}")?,
+            }
+        }
+        Ok(())
+    }
+}
