@@ -289,7 +289,8 @@ async fn resolve_as_not_applied_waits_out_requests_in_flight_then_frees_the_name
 
     shop.resolve("a", &revision, &["--not-applied"]).await.assert_error(1, "still be on its way");
     shop.let_hours_pass(30);
-    let ran = shop.resolve("a", &revision, &["--not-applied"]).await;
+    shop.resolve("a", &revision, &["--not-applied"]).await.assert_error(1, "look again");
+    let ran = shop.resolve("a", &shop.revision(&["a"]).await, &["--not-applied"]).await;
 
     assert_eq!(ran.stdout, "Resolved a as not applied: seen in the dashboard\n");
     assert!(charge(&shop.client, "a").send().await.unwrap().is_success());
@@ -300,6 +301,7 @@ async fn resolve_as_not_applied_waits_out_requests_in_flight_then_frees_the_name
 async fn resolve_is_refused_if_a_call_has_worked_on_the_record_since_it_was_read() {
     let shop = Shop::new().await;
     shop.leave_open(charge(&shop.client, "a")).await;
+    shop.let_hours_pass(1);
     let read = shop.revision(&["a"]).await;
 
     shop.leave_open(charge(&shop.client, "a")).await;
