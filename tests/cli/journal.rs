@@ -231,6 +231,7 @@ async fn recover_names_what_it_could_not_finish_and_exits_with_3() {
     assert_eq!(events[..2], [decide("expired", "expired"), decide("stale", "no_precondition")]);
     let [resumed, done] = &events[2..] else { panic!("{ran:#?}") };
     assert_eq!([&resumed["name"], &resumed["outcome"]], ["refused", "unknown"]);
+    assert_eq!(resumed["error"], "attempt 1: 401 Unauthorized (refused)");
     assert_eq!([&resumed["status"], &done["unknown"], &done["needs_decision"]], [401, 1, 2]);
     assert_eq!((ran.code, shop.count()), (3, (4, 3)));
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
 use onceward::{
-    Admin, Client, Error, Journal, Obstacle, Operation, Operations, Outcome, Recovery, Response,
+    Admin, Client, Error, ErrorKind, Journal, Obstacle, Operation, Operations, Outcome, Recovery,
+    Response,
 };
 use serde::Serialize;
 
@@ -227,6 +228,8 @@ fn line(label: impl Display, name: &str, detail: impl Display) -> String {
 /// An error's own message repeats the name, and advises a programmer.
 fn explain(error: &Error) -> String {
     match error.attempts().last() {
+        // True of every refused resume, and so no news.
+        Some(last) if error.kind() == ErrorKind::OtherRun => last.to_string(),
         Some(last) => format!("{}; {last}", error.kind()),
         None => error.to_string(),
     }
