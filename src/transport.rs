@@ -162,6 +162,10 @@ fn watched(
 }
 
 fn classify(error: reqwest::Error) -> SendError {
+    if error.is_connect() && causes(&error).any(is_lack_of_tls) {
+        let remedy = "https needs onceward's feature `rustls` or `native-tls`";
+        return SendError::NotSent(Failure::new(Fault::Unsendable, remedy));
+    }
     // A connect timeout is also a timeout, so this is asked first.
     let fault = if error.is_connect() {
         if error.is_dns() {
@@ -193,6 +197,11 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'stat
             None => cause.source(),
         }
     })
+}
+
+/// Our own features cannot tell, since the app may have turned on reqwest's TLS by itself.
+fn is_lack_of_tls(cause: &(dyn StdError + 'static)) -> bool {
+    cause.to_string() == "invalid URL, scheme is not http"
 }
 
 /// rustls reports `InvalidData`; native-tls has only its message.

@@ -68,6 +68,19 @@ async fn untrusted_certificate_is_not_retried() {
     }
 }
 
+#[cfg(not(any(feature = "rustls", feature = "native-tls")))]
+#[tokio::test]
+async fn https_without_a_tls_feature_fails_at_once_and_names_the_feature() {
+    let server = RawServer::start(Protocol::UntrustedTls, []);
+    let client = Client::builder(server.url()).configure_http(|http| http.no_proxy());
+
+    let result = client.build().unwrap().post("/charges").send().await;
+
+    let error = stopped(result, Outcome::NotApplied, ErrorKind::InvalidRequest);
+    assert_eq!((error.attempts().len(), server.connections()), (1, 0));
+    assert!(full_message(&error).contains("`rustls`"), "{error}");
+}
+
 /// Fails twice, then resolves any name to loopback.
 #[derive(Default)]
 struct FlakyResolver {
