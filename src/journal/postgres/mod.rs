@@ -48,6 +48,9 @@ use crate::ConfigError;
 /// | `pool_max_conns` | The most connections that this journal opens; 16 by default. |
 /// | `options=-csearch_path%3Dbilling` | The schema that holds the tables. |
 ///
+/// It prepares its statements. A pooler in between must give each connection its own session, or
+/// track prepared statements, as PgBouncer does from 1.21 with `max_prepared_statements`.
+///
 /// # Durability
 ///
 /// A write waits for the disk even where `synchronous_commit` is off by default. A failover to

@@ -1,12 +1,14 @@
 //! Creating, finding and refusing the tables.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use futures_util::future::join_all;
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
 use onceward::{Admin, ErrorKind, Outcome, PostgresJournal, Url};
 
 use super::{client, refusal};
-use crate::fixture::{assert_ends, charge, leave_open};
+use crate::fixture::{assert_ends, charge, leave_open, status};
 use crate::support::postgres::Schema;
 
 /// The URL of a new role that may use the schema, and has these settings.
@@ -85,7 +87,7 @@ async fn it_runs_on_the_published_schema_without_ddl_rights() {
     assert_eq!(client.recover().await.unwrap().applied, 1);
     assert!(client.erase("a").await.unwrap());
     let admin = Admin::new(PostgresJournal::connect_existing(&url).await.unwrap());
-    assert_eq!(admin.prune_older_than(Default::default()).await.unwrap(), 1);
+    assert_eq!(admin.prune_older_than(Duration::ZERO).await.unwrap(), 1);
 }
 
 #[tokio::test]
@@ -129,6 +131,26 @@ async fn racing_callers_succeed_where_the_default_is_serializable() {
 
     assert_eq!(server.effects(), 10);
     assert!(schema.count("pg_stat_activity WHERE usename = current_schema").await <= 6);
+}
+
+#[tokio::test]
+async fn ages_go_by_the_databases_clock() {
+    let Some(schema) = Schema::new().await else { return };
+    schema.open().await;
+    // With the catalog last on the path, this function is the database's clock.
+    let clock = "CREATE TABLE clock AS SELECT timestamptz '2001-09-09 01:46:40Z' AS time;
+        CREATE FUNCTION now() RETURNS timestamptz STABLE LANGUAGE sql AS 'SELECT time FROM clock'";
+    schema.run(clock).await;
+    let server = TestServer::start().await;
+    let client = client(&server, &format!("{},pg_catalog", schema.url)).await;
+    leave_open(&server, LoseAck, [charge(&client, "a")]).await;
+
+    let operation = status(&client, "a").await;
+    assert_eq!(operation.created_at(), UNIX_EPOCH + Duration::from_secs(1_000_000_000));
+    assert!(operation.is_resumable());
+
+    schema.run("UPDATE clock SET time = time + interval '24 hours'").await;
+    assert_ends(charge(&client, "a").send().await, ErrorKind::Expired, Outcome::Unknown);
 }
 
 #[tokio::test]

@@ -86,7 +86,7 @@ async fn each_mode_checks_what_libpq_checks() {
     assert_eq!(server.requests().len(), 1);
 
     for (host, query, cause) in [
-        ("db.test", "sslmode=disable".into(), "no encryption"),
+        ("db.test", "sslmode=disable".into(), "no pg_hba.conf entry"),
         ("wrong.test", format!("sslmode=verify-full&sslrootcert={ca}"), "not valid for name"),
         ("db.test", format!("sslmode=verify-full&sslrootcert={other}"), "UnknownIssuer"),
         ("db.test", format!("sslmode=verify-ca&sslrootcert={other}"), "UnknownIssuer"),
