@@ -70,15 +70,19 @@ async fn charge(client: &Client, Message { id, order, amount }: &Message) -> Rec
             receipt(Action::DeadLetter, Outcome::NotApplied, refusal.key(), Some(why))
         }
         Err(error) => {
-            let action = match (error.outcome(), error.kind()) {
-                (Outcome::Applied, _) => Action::Ack,
-                (_, ErrorKind::Expired | ErrorKind::Mismatch | ErrorKind::InvalidRequest) => {
-                    Action::DeadLetter
-                }
+            let action = match error.outcome() {
+                Outcome::Applied => Action::Ack,
+                _ if is_lasting(error.kind()) => Action::DeadLetter,
                 // Safe even in doubt: the next delivery sends the same key.
-                (Outcome::NotApplied | Outcome::Unknown, _) => Action::Redeliver,
+                Outcome::NotApplied | Outcome::Unknown => Action::Redeliver,
             };
             receipt(action, error.outcome(), error.key(), Some(error.to_string()))
         }
     }
+}
+
+/// Whether every later delivery would end the same way.
+fn is_lasting(kind: ErrorKind) -> bool {
+    use ErrorKind::{Expired, InvalidRequest, Mismatch, NotRepeatable, RequestNotStored};
+    matches!(kind, Expired | InvalidRequest | Mismatch | NotRepeatable | RequestNotStored)
 }

@@ -39,6 +39,7 @@ struct Arguments {
     retention: humantime::Duration,
     /// A SQLite file for consumers on one host, or a postgres:// URL for those on many
     #[arg(long, value_name = "FILE|URL", default_value = "journal.db")]
+    #[arg(env = "ONCEWARD_JOURNAL", hide_env_values = true)]
     journal: String,
     /// The consumer's own database
     #[arg(long, value_name = "FILE", default_value = "consumer.db")]
