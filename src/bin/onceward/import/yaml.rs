@@ -12,10 +12,13 @@ use super::load::MAX_BYTES;
 
 /// How many YAML events the aliases of one file may stand for.
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
+/// No real file grows this much, and a small bomb is refused the sooner for it.
+const MAX_ALIASED_EVENTS_PER_BYTE: usize = 100;
 /// As serde_json has it.
 const MAX_DEPTH: usize = 128;
 
 pub fn parse(text: &str) -> Result<Value, String> {
+    let aliased = text.len().saturating_mul(MAX_ALIASED_EVENTS_PER_BYTE).min(MAX_ALIASED_EVENTS);
     // The parser's own limits suit small settings files. Here the file's size bounds what is
     // written out, so only what aliases add needs a limit of its own.
     let options = serde_saphyr::options! {
@@ -25,11 +28,12 @@ pub fn parse(text: &str) -> Result<Value, String> {
             max_depth: MAX_DEPTH,
             max_aliases: MAX_ALIASED_EVENTS,
             max_anchors: MAX_ALIASED_EVENTS,
+            max_recorded_anchor_events: aliased,
             max_merge_keys: MAX_ALIASED_EVENTS,
             max_total_scalar_bytes: 2 * MAX_BYTES,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_EVENTS },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: aliased },
         strict_booleans: true,
         ignore_binary_tag_for_string: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
