@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::{Mutex, MutexGuard};
+use uuid::Uuid;
 
 use crate::command::{Ran, Scratch, finish, onceward};
 use crate::lossy_proxy::Loss::{self, Close, Reset, Withhold};
@@ -89,6 +90,11 @@ fn form(source: &str) -> [(&str, &str); 3] {
     [("amount", "2000"), ("currency", "usd"), ("source", source)]
 }
 
+/// A source that fails as `token` does the first time that the server runs it, and then succeeds.
+fn failing_once(token: &str) -> String {
+    format!("{token}|tok_visa|{}", Uuid::new_v4())
+}
+
 async fn charge(client: &Client, source: &str) -> Result<Response, Error> {
     client.post("/v1/charges").operation("charge/order-1").form(&form(source)).send().await
 }
@@ -154,8 +160,7 @@ async fn a_lost_decline_is_learnt_and_a_second_card_is_charged() {
 #[ignore = "run by scripts/interop"]
 async fn a_429_is_retried() {
     let stripe = Stripe::losing([]).await;
-    // The server takes the next token of such a chain for each request that it runs.
-    let response = charge(&stripe.client(), "tok_429|tok_visa|throttled").await.unwrap();
+    let response = charge(&stripe.client(), &failing_once("tok_429")).await.unwrap();
     assert_eq!(response.attempts()[0].status().unwrap(), 429);
     assert_eq!(response.json::<Charge>().unwrap().id, stripe.only_charge().await.id);
 }
@@ -165,8 +170,9 @@ async fn a_429_is_retried() {
 async fn a_stored_500_stays_unknown_and_gets_no_new_key() {
     let stripe = Stripe::losing([]).await;
     let client = stripe.client();
+    let source = failing_once("tok_500");
     for attempts in [2, 1] {
-        let error = charge(&client, "tok_500|tok_visa|stored").await.unwrap_err();
+        let error = charge(&client, &source).await.unwrap_err();
         assert_eq!((error.outcome(), error.attempts().len()), (Outcome::Unknown, attempts));
     }
     assert_eq!(stripe.charges().await.len(), 0);
@@ -176,8 +182,9 @@ async fn a_stored_500_stays_unknown_and_gets_no_new_key() {
 #[ignore = "run by scripts/interop"]
 async fn a_key_known_from_another_request_is_a_mismatch() {
     let stripe = Stripe::losing([]).await;
+    let key = Uuid::new_v4().to_string();
     // Each client has a journal of its own, so only the server can notice.
-    let send = |source| stripe.client().post("/v1/charges").key("used").form(&form(source)).send();
+    let send = |source| stripe.client().post("/v1/charges").key(&key).form(&form(source)).send();
     assert!(send("tok_visa").await.unwrap().is_success());
     let error = send("tok_mastercard").await.unwrap_err();
     assert_eq!((error.kind(), error.outcome()), (ErrorKind::KeyMismatch, Outcome::Unknown));
