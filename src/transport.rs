@@ -175,7 +175,7 @@ fn classify(error: reqwest::Error) -> SendError {
         } else {
             Fault::Connect
         }
-    } else if error.is_builder() {
+    } else if error.is_builder() && !causes(&error).any(is_bad_location) {
         Fault::Unsendable
     } else if causes(&error).filter_map(|cause| cause.downcast_ref()).any(is_refusal) {
         Fault::StreamRefused
@@ -202,6 +202,12 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'stat
 /// Our own features cannot tell, since the app may have turned on reqwest's TLS by itself.
 fn is_lack_of_tls(cause: &(dyn StdError + 'static)) -> bool {
     cause.to_string() == "invalid URL, scheme is not http"
+}
+
+/// reqwest parses a reply's `Location` before it asks whether to follow it, and reports a failure
+/// as it does a malformed request. Our own URL is parsed already.
+fn is_bad_location(cause: &(dyn StdError + 'static)) -> bool {
+    cause.is::<url::ParseError>()
 }
 
 /// rustls reports `InvalidData`; native-tls has only its message.

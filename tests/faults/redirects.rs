@@ -136,3 +136,14 @@ async fn unusable_location_is_an_error_with_a_true_outcome() {
         assert_eq!(server.requests().len(), 2);
     }
 }
+
+/// With tower-http 0.6.8, reqwest fails on these as if the request itself had been malformed.
+#[tokio::test]
+async fn applied_write_with_a_location_that_reqwest_cannot_parse_is_not_denied() {
+    for location in ["http://127.0.0.1:99999/receipt", "http://127.0.0.256/receipt"] {
+        let server = redirecting(303, location).await;
+
+        failure(charge(&undeclared(server.url()).build().unwrap()).send().await, Outcome::Unknown);
+        assert_eq!(count(&server), ONCE);
+    }
+}
