@@ -232,8 +232,8 @@ impl Details {
             }
             (Outcome::NotApplied, Decode | Status | AnswerNotStored, _) => "nothing was applied",
             (Outcome::NotApplied, ..) => "nothing was applied, so it is safe to try again later",
-            (_, InvalidRequest | Journal | Credentials, _) => {
-                "the outcome is unknown, as another run may have applied it; mend the cause and repeat the same call"
+            (_, InvalidRequest | Journal | Credentials, class) if named || class.is_none() => {
+                "the outcome is unknown, as it may have been sent before; mend the cause and repeat the same call"
             }
             (
                 _,

@@ -125,6 +125,28 @@ async fn callback_that_keeps_failing_leaves_the_outcome_true() {
 }
 
 #[tokio::test]
+async fn unnamed_call_in_doubt_is_never_told_to_call_again() {
+    let server = server_with([LoseAck]).await;
+    let tokens = Mutex::new(["valid", "", "valid"].into_iter());
+    let client = keyed(server.url()).credentials(move |_| {
+        let token = tokens.lock().unwrap().next().unwrap();
+        async move { Ok(Credentials::bearer(token)) }
+    });
+    let client = client.build().unwrap();
+
+    let result = client.post("/charges").body("amount=1").send().await;
+
+    let error = stopped(result, Outcome::Unknown, ErrorKind::Credentials);
+    let message = error.to_string();
+    assert!(
+        message.contains("resume it by its key") && !message.contains("same call"),
+        "{message}"
+    );
+    assert_first_answer(&client.resume(error.key().unwrap()).await.unwrap());
+    assert_eq!(count(&server), REPEATED_ONCE);
+}
+
+#[tokio::test]
 async fn callback_may_not_choose_the_account_or_the_key_or_give_a_bad_header() {
     let server = TestServer::start().await;
     for (name, value) in [("Stripe-Account", "acct_2"), ("Idempotency-Key", "k2"), ("x-a", "\n")] {
