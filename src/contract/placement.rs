@@ -29,6 +29,13 @@ impl KeyScheme {
         }
     }
 
+    /// Takes out a key header that was set by hand, so that it is placed as any other key is.
+    /// As given, it might lack its quotes, or be marked as a secret and so go unstored. Says
+    /// whether there was one.
+    pub(crate) fn remove_header(&self, request: &mut Request) -> bool {
+        matches!(&self.place, KeyPlace::Header(name) if request.headers.remove(name).is_some())
+    }
+
     /// Adds `key` to a request in which [`find`](Self::find) found none. No other byte changes.
     pub(crate) fn place(&self, request: &mut Request, key: &str) -> Result<(), BadRequest> {
         match &self.place {

@@ -104,6 +104,8 @@ pub(super) fn prepare(
         .map_err(invalid)?;
     policy.check(terms.key.as_ref().map(|key| key.retention)).map_err(invalid)?;
 
+    let scheme = terms.key.as_ref().map(|key| &key.scheme);
+    let placed = placed.filter(|_| !scheme.is_some_and(|it| it.remove_header(&mut request)));
     let mut secrets = take_secrets(&mut request.headers, contract);
     let has_own_secrets = !secrets.is_empty();
     if settings.is_home(&origin) {
@@ -117,7 +119,6 @@ pub(super) fn prepare(
     };
     let key = terms.key.as_ref().map(|_| own_key.clone().unwrap_or_else(new_key));
     let operation = name.clone().or_else(|| key.clone());
-    let scheme = terms.key.as_ref().map(|key| &key.scheme);
 
     // Both are of the request without the key that is about to be put into it.
     let unkeyed = operation.clone().filter(|_| class != Class::Safe).map(|name| {

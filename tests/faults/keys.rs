@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use onceward::header::HeaderValue;
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
 use onceward::{Client, Contract, ErrorKind, Outcome};
@@ -162,6 +163,40 @@ async fn own_key_names_the_operation_however_it_is_given() {
         assert_eq!(header_values(server, "idempotency-key"), ["order-1"; 2]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn key_header_set_by_hand_is_spelled_as_the_contract_says() {
+    for value in ["order-1", "\"order-1\""] {
+        let server = server_with([LoseAck]).await;
+        let request = keyed(server.url()).build().unwrap().post("/charges");
+
+        assert_first_answer(&request.header("Idempotency-Key", value).send().await.unwrap());
+        assert_eq!(header_values(&server, "idempotency-key"), ["\"order-1\""; 2]);
+    }
+}
+
+#[tokio::test]
+async fn key_header_marked_sensitive_is_stored_all_the_same() {
+    for (first, second) in [(Some("k1"), Some("k2")), (Some("k1"), None), (None, Some("k2"))] {
+        on_each_journal(Contract::stripe(), async |server, client| {
+            let call = |key: Option<&'static str>| {
+                let Some(mut value) = key.map(HeaderValue::from_static) else {
+                    return charge(&client);
+                };
+                value.set_sensitive(true);
+                charge(&client).header("Idempotency-Key", value)
+            };
+
+            leave_in_doubt(server, call(first)).await;
+            let response = call(second).send().await.unwrap();
+
+            assert_eq!(count(server), REPEATED_ONCE);
+            assert_first_answer(&response);
+            assert_one_key_and_body(server);
+        })
+        .await;
+    }
 }
 
 #[tokio::test]
