@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -189,6 +190,24 @@ pub(crate) struct Exchange<'a> {
     pub(crate) partial: bool,
 }
 
+impl Exchange<'_> {
+    /// The body for rules to look into: `Null` if it is plainly not JSON, and `None` if it may be
+    /// but cannot be read. A byte-order mark, malformed UTF-8 and trailing text are let pass.
+    fn json(&self) -> Option<Value> {
+        let text = String::from_utf8_lossy(self.body);
+        let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
+        // The header is gone from a reply that has been decompressed.
+        let compressed = self.headers.contains_key(CONTENT_ENCODING)
+            && !has_value(self.headers, CONTENT_ENCODING.as_str(), "identity");
+        match text.as_bytes() {
+            [] | [b'{' | b'[', ..] if self.partial => None,
+            [b'{' | b'[', ..] => serde_json::Deserializer::from_str(text).into_iter().next()?.ok(),
+            [_, ..] if compressed => None,
+            _ => Some(Value::Null),
+        }
+    }
+}
+
 /// What a reply means.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Reading {
@@ -226,37 +245,31 @@ impl Contract {
 
     fn read_by_rules(&self, exchange: &Exchange<'_>, replayed: bool) -> Option<Reading> {
         let mut parsed = None;
-        let could_be_json = matches!(exchange.body.trim_ascii_start(), [] | [b'{' | b'[', ..]);
         for matcher in self.replies.iter().filter(|matcher| matcher.matches_head(exchange)) {
-            let mut reading = Reading {
-                verdict: matcher.rule.verdict,
-                retry: false,
-                replayed,
-                existing_id: None,
+            let (mut verdict, mut retry) = (matcher.rule.verdict, matcher.rule.retry);
+            let mut existing_id = None;
+            let names_existing = matcher.existing_id.is_some();
+            if !matcher.json.is_empty() || names_existing {
+                match parsed.get_or_insert_with(|| exchange.json()) {
+                    Some(body) if matcher.matches_body(body) => {
+                        let mut ids = matcher.existing_id.iter().flat_map(|id| id.select(body));
+                        existing_id = ids.find_map(spelled);
+                    }
+                    None if matcher.json.is_empty() => {}
+                    // What could not be read may have matched.
+                    None if exchange.partial || !exchange.read => {
+                        (verdict, retry) = (Verdict::Indeterminate, None);
+                    }
+                    Some(_) | None => continue,
+                }
+            }
+            return Some(Reading {
+                verdict,
+                retry: retry.unwrap_or(retried_by_default(verdict, exchange.status, replayed)),
+                replayed: replayed || (names_existing && verdict == Verdict::Applied),
+                existing_id,
                 by_rule: true,
-            };
-            if !matcher.json.is_empty() && exchange.partial && could_be_json {
-                // The part that was not read may have matched.
-                return Some(Reading { verdict: Verdict::Indeterminate, ..reading });
-            }
-            if !matcher.json.is_empty() || matcher.existing_id.is_some() {
-                let body: &Value = parsed.get_or_insert_with(|| {
-                    serde_json::from_slice(exchange.body).unwrap_or_default()
-                });
-                if !matcher.matches_body(body) {
-                    continue;
-                }
-                if let Some(pointer) = &matcher.existing_id {
-                    reading.existing_id = pointer.select(body).into_iter().find_map(spelled);
-                    reading.replayed = true;
-                }
-            }
-            reading.retry = matcher.rule.retry.unwrap_or(retried_by_default(
-                reading.verdict,
-                exchange.status,
-                replayed,
-            ));
-            return Some(reading);
+            });
         }
         None
     }

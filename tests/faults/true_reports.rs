@@ -2,7 +2,9 @@
 
 use onceward::testing::ServerFault::{LoseAck, LoseRequest};
 use onceward::testing::TestServer;
-use onceward::{Contract, ErrorKind, Fault, Outcome, StatusCode, Verdict, http};
+use onceward::{
+    Contract, ErrorKind, Fault, Outcome, ReplyRule, Response, StatusCode, Verdict, http,
+};
 use serde_json::json;
 
 use crate::charges::*;
@@ -141,6 +143,48 @@ async fn retry_hint_outranks_the_status_but_not_the_class() {
     failure(stripe.post("/v1/charges?false").send().await, Outcome::Unknown);
     failure(stripe.patch("/v1/charges?true").send().await, Outcome::Unknown);
     assert_eq!(server.requests().len(), 2);
+}
+
+/// Sends a charge to a server whose 200 is a refusal if its body says `"ok": false`.
+async fn charge_answered_with(encoding: &'static str, body: &'static [u8]) -> Outcome {
+    let server = TestServer::start().await;
+    server.answer_with(move |_| {
+        http::Response::builder().header("content-encoding", encoding).body(body).unwrap()
+    });
+    let contract = Contract::http().reply(ReplyRule::new(Verdict::Refused).json("/ok", false));
+    let client = undeclared(server.url()).contract(contract.unwrap()).build().unwrap();
+
+    let result = charge(&client).send().await.and_then(Response::error_for_status);
+
+    assert_eq!(server.requests().len(), 1);
+    result.map_or_else(|error| error.outcome(), |_| Outcome::Applied)
+}
+
+#[tokio::test]
+async fn refusal_in_untidy_json_is_still_a_refusal() {
+    let bodies: [&[u8]; 3] = [
+        b"\xef\xbb\xbf{\"ok\":false}",
+        b"{\"ok\":false,\"why\":\"refus\xe9\"}",
+        b"{\"ok\":false}\n<!-- 3 ms -->",
+    ];
+    for body in bodies {
+        assert_eq!(charge_answered_with("identity", body).await, Outcome::NotApplied, "{body:?}");
+    }
+}
+
+#[tokio::test]
+async fn body_that_a_rule_cannot_read_is_not_taken_for_success() {
+    let replies: [(_, &[u8]); 3] = [
+        ("identity", br#"{"ok":false,"why":"half an emoji: \ud83d"}"#),
+        ("identity", br#"{"ok":fal"#),
+        ("compress", b"\x1f\x9d\x90"),
+    ];
+    for (encoding, body) in replies {
+        assert_eq!(charge_answered_with(encoding, body).await, Outcome::Unknown, "{body:?}");
+    }
+    for body in ["", "done", r#"{"ok":true}"#] {
+        assert_eq!(charge_answered_with("identity", body.as_bytes()).await, Outcome::Applied);
+    }
 }
 
 #[tokio::test]

@@ -195,6 +195,14 @@ fn a_rule_looks_inside_arrays_and_yields_the_existing_id() {
 }
 
 #[test]
+fn a_body_that_cannot_be_parsed_leaves_doubt_over_a_write_but_not_a_read() {
+    let contract = common().reply(ReplyRule::new(Refused).json("/ok", false)).unwrap();
+    assert_eq!(keyed(200).body("{ok").under(&contract), (Indeterminate, RETRIED));
+    assert_eq!(keyed(200).body("{ok").replayed().under(&contract), (Indeterminate, FINAL));
+    assert_eq!(unkeyed(Method::GET, 200).body("{ok").under(&contract), (Applied, FINAL));
+}
+
+#[test]
 fn a_cut_body_that_might_have_matched_leaves_doubt() {
     let gocardless = Contract::gocardless(Duration::from_secs(3600));
     let cut = |body| Case { partial: true, ..keyed(409).body(body) }.under(&gocardless).0;
