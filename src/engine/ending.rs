@@ -36,8 +36,8 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
             let outcome = hold.seen().map_or(Outcome::NotApplied, |found| found.record().outcome());
             settled.map(|()| outcome == Outcome::NotApplied)
         } else {
-            let in_doubt_at = (self.known == Outcome::Unknown).then(|| self.record_age());
-            let parted = hold.part(self.time_left(), in_doubt_at, self.last_heard()).await;
+            let in_doubt = self.known == Outcome::Unknown;
+            let parted = hold.part(self.time_left(), in_doubt, self.last_heard()).await;
             if let (Ok(Parted::Settled), Some(found)) = (&parted, hold.seen()) {
                 let response = stored_answer(found, self.into_report())?;
                 return Ok(Finished { response, stream: None });

@@ -96,14 +96,14 @@ impl<R: Runtime> Hold<R> {
         })
     }
 
-    /// Ends a run that did not settle. `in_doubt_at` is the record's age, if it is in doubt.
+    /// Ends a run that did not settle.
     pub(super) async fn part(
         &mut self,
         time_left: Duration,
-        in_doubt_at: Option<Duration>,
+        in_doubt: bool,
         last_heard: Option<LastHeard>,
     ) -> Result<Parted, JournalError> {
-        let parted = self.link.part(grace(time_left), in_doubt_at, last_heard).await;
+        let parted = self.link.part(grace(time_left), in_doubt, last_heard).await;
         self.release_on_drop = false;
         parted
     }
@@ -111,7 +111,7 @@ impl<R: Runtime> Hold<R> {
     /// A failed claim may have committed. Says whether releasing it deleted the record.
     pub(super) async fn release_unacknowledged(&mut self, time_left: Duration) -> bool {
         self.release_on_drop = true;
-        matches!(self.part(time_left, None, None).await, Ok(Parted::Deleted))
+        matches!(self.part(time_left, false, None).await, Ok(Parted::Deleted))
     }
 }
 
@@ -120,7 +120,7 @@ impl<R: Runtime> Drop for Hold<R> {
         if self.release_on_drop {
             let mut link = self.link.clone();
             self.link.runtime.spawn(async move {
-                drop(link.part(MOST_GRACE, None, None).await);
+                drop(link.part(MOST_GRACE, false, None).await);
             });
         }
     }
@@ -141,13 +141,13 @@ impl<R: Runtime> Link<R> {
     async fn part(
         &mut self,
         limit: Duration,
-        in_doubt_at: Option<Duration>,
+        in_doubt: bool,
         last_heard: Option<LastHeard>,
     ) -> Result<Parted, JournalError> {
         let Self { runtime, store, id, token, seen, acknowledged } = self;
         let generation =
             seen.as_ref().filter(|_| *acknowledged).map(|found| found.record().revision.generation);
-        let parting = Parting { token: *token, generation, in_doubt_at, last_heard };
+        let parting = Parting { token: *token, generation, in_doubt, last_heard };
         let mut failure = JournalError::unacknowledged(TOO_SLOW);
         let twice = async {
             for is_repeat in [false, true] {

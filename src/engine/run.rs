@@ -25,8 +25,6 @@ pub(super) struct Run<'a, T: Transport, R> {
     started: Moment,
     /// How long after the start attempts may begin.
     window: Duration,
-    /// The record's age at the start.
-    age_at_start: Duration,
     pub(super) joined: bool,
     /// What this run's own attempts have shown.
     pub(super) known: Outcome,
@@ -67,7 +65,6 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
             window: plan.valid_for.unwrap_or(FOREVER),
             plan,
             started,
-            age_at_start: Duration::ZERO,
             joined: false,
             known: Outcome::NotApplied,
             token: TokenState::default(),
@@ -90,7 +87,7 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
     /// Takes up the record's request, key and time limit. The limit is counted from the start
     /// of the run, which is before the store read its clock, and so errs towards expiry.
     pub(super) fn admit(&mut self, pass: Pass, record: &Record) {
-        (self.window, self.age_at_start) = (pass.window, pass.age);
+        self.window = pass.window;
         if let Some(request) = pass.joined {
             self.joined = true;
             self.plan.request = *request;
@@ -239,10 +236,6 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
 
     pub(super) fn time_left(&self) -> Duration {
         self.plan.policy.deadline.saturating_sub(self.elapsed())
-    }
-
-    pub(super) fn record_age(&self) -> Duration {
-        self.age_at_start.saturating_add(self.elapsed())
     }
 
     fn elapsed(&self) -> Duration {

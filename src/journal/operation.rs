@@ -184,9 +184,7 @@ impl Operation {
 
     /// Whether it is open, and some call is still within its deadline. That call may have died.
     pub fn may_be_running(&self) -> bool {
-        // The store's clock is in whole milliseconds, and a run's own is generous.
-        const SLACK: Duration = Duration::from_secs(1);
-        self.record.pending().is_some_and(|pending| pending.quiet_from() > self.times.age() + SLACK)
+        self.record.pending().is_some_and(|pending| pending.running_until() > self.times.age())
     }
 
     /// Whether [`resume`](crate::Client::resume) would send it again.

@@ -85,7 +85,7 @@ impl Token {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Holder {
     pub(crate) token: Token,
-    /// The record's age by which this run will have stopped sending.
+    /// The record's age by which this run will have stopped sending. Zero once it has ended.
     pub(crate) until: Duration,
 }
 
@@ -227,8 +227,8 @@ impl Pending {
         self.holders.iter().any(|holder| holder.token == token)
     }
 
-    /// The record's age by which every run so far will have stopped sending.
-    pub(crate) fn quiet_from(&self) -> Duration {
+    /// The record's age by which every run that has not recorded its end will have stopped.
+    pub(crate) fn running_until(&self) -> Duration {
         self.holders.iter().map(|holder| holder.until).max().unwrap_or_default()
     }
 }

@@ -47,8 +47,8 @@ pub(crate) struct Parting {
     pub(crate) token: Token,
     /// `None` if its claim was never acknowledged.
     pub(crate) generation: Option<Generation>,
-    /// The record's age now, if one of the run's own attempts may have had an effect.
-    pub(crate) in_doubt_at: Option<Duration>,
+    /// Whether one of the run's own attempts may have had an effect.
+    pub(crate) in_doubt: bool,
     pub(crate) last_heard: Option<LastHeard>,
 }
 
@@ -69,18 +69,15 @@ pub(crate) fn part(found: Option<&Found>, run: &Parting) -> Step<Parted> {
         });
         return Step::Leave(if settled { Parted::Settled } else { Parted::Unproven });
     };
-    if run.in_doubt_at.is_none() && pending.holders.len() == 1 {
+    if !run.in_doubt && pending.holders.len() == 1 {
         return Step::Delete(Parted::Deleted);
     }
     let entry = entry.with_pending(|pending| {
-        pending.holders.retain_mut(|holder| match run.in_doubt_at {
-            _ if holder.token != run.token => true,
-            Some(age) => {
-                holder.until = age;
-                true
-            }
-            None => false,
-        });
+        pending.holders.retain(|holder| run.in_doubt || holder.token != run.token);
+        // It sends no more. The time of this write, by the store's clock, says since when.
+        for holder in pending.holders.iter_mut().filter(|holder| holder.token == run.token) {
+            holder.until = Duration::ZERO;
+        }
         pending.last_heard = run.last_heard.clone().or(pending.last_heard.take());
     });
     Step::Write(entry, Parted::Unproven)
@@ -131,7 +128,8 @@ fn refuse<T>(kind: JournalErrorKind, why: impl Into<String>) -> Step<Result<T, R
 
 /// How much longer one of the record's requests may still arrive.
 fn in_flight_for(pending: &Pending, times: &Times) -> Duration {
-    pending.quiet_from().saturating_add(IN_FLIGHT_MARGIN).saturating_sub(times.age())
+    let quiet_from = pending.running_until().max(times.updated.since(times.created));
+    quiet_from.saturating_add(IN_FLIGHT_MARGIN).saturating_sub(times.age())
 }
 
 /// The revision that a person is shown. It changes once no request can arrive any more, since

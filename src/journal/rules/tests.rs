@@ -16,7 +16,7 @@ fn shared() -> (Found, Token, Token) {
 
 fn without_doubt(found: &Found, token: Token) -> Parting {
     let generation = Some(found.record().revision.generation);
-    Parting { token, generation, in_doubt_at: None, last_heard: None }
+    Parting { token, generation, in_doubt: false, last_heard: None }
 }
 
 fn digest(generation: i64, headers: &[(&'static str, &str)], query: &[(&str, &str)]) -> Digest {
@@ -84,17 +84,17 @@ fn only_the_last_holder_to_release_deletes_the_record() {
 }
 
 #[test]
-fn a_run_in_doubt_stays_a_holder_and_says_when_it_stopped() {
+fn a_run_in_doubt_stays_a_holder_but_is_no_longer_running() {
     let doubting = |found: &Found, token| {
-        let parting = Parting { in_doubt_at: Some(secs(7)), ..without_doubt(found, token) };
+        let parting = Parting { in_doubt: true, ..without_doubt(found, token) };
         let (found, parted) = written(part(Some(found), &parting));
         assert_eq!(parted, Parted::Unproven);
         found.holders()
     };
     let (alone, holder) = opened(&charge());
-    assert_eq!(doubting(&alone, holder), [(holder, 7)]);
+    assert_eq!(doubting(&alone, holder), [(holder, 0)]);
     let (found, first, second) = shared();
-    assert_eq!(doubting(&found, first), [(first, 7), (second, 60)]);
+    assert_eq!(doubting(&found, first), [(first, 0), (second, 60)]);
 }
 
 #[test]
@@ -102,8 +102,7 @@ fn what_was_last_heard_stays_until_a_run_hears_more() {
     let (mut found, holder) = opened(&charge());
     for (status, kept) in [(Some(502), 502), (None, 502), (Some(503), 503)] {
         let last_heard = status.map(|_| LastHeard { status, ..LastHeard::default() });
-        let parting =
-            Parting { in_doubt_at: Some(secs(1)), last_heard, ..without_doubt(&found, holder) };
+        let parting = Parting { in_doubt: true, last_heard, ..without_doubt(&found, holder) };
         found = written(part(Some(&found), &parting)).0;
         assert_eq!(found.pending().last_heard.as_ref().unwrap().status, Some(kept));
     }
@@ -181,6 +180,18 @@ fn not_applied_waits_for_five_minutes_after_the_last_holder() {
     let (kind, why) = left(at(399)).unwrap_err();
     assert!(kind == JournalErrorKind::TooEarly && why.ends_with("in 2s"), "{kind:?}: {why}");
     assert!(matches!(at(400), Step::Delete(Ok(()))));
+}
+
+#[test]
+fn not_applied_waits_for_five_minutes_after_a_run_has_ended_in_doubt() {
+    let (found, holder) = opened(&charge());
+    let parting = Parting { in_doubt: true, ..without_doubt(&found, holder) };
+    let mut found = written(part(Some(&found), &parting)).0;
+    found.times.updated = found.aged(secs(40)).times.now;
+    let (early, late) = (found.aged(secs(339)), found.aged(secs(340)));
+    let refused = refusal(resolve(Some(&early), shown(&early), &absent()));
+    assert_eq!(refused, JournalErrorKind::TooEarly);
+    assert!(matches!(resolve(Some(&late), shown(&late), &absent()), Step::Delete(Ok(()))));
 }
 
 #[test]

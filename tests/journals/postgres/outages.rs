@@ -127,6 +127,19 @@ async fn no_lost_ack_causes_a_second_effect_or_a_false_report() {
 }
 
 #[tokio::test]
+async fn a_call_that_waited_for_a_connection_is_recovered_as_soon_as_it_has_ended() {
+    let Some(schema) = Schema::new().await else { return };
+    let server = TestServer::start().await;
+    let client = client(&server, &format!("{}&pool_max_conns=1", schema.url)).await;
+    schema.run("BEGIN; LOCK onceward_operations").await;
+
+    let calls = ["a", "b"].map(|name| charge(&client, name));
+    tokio::join!(leave_open(&server, LoseAck, calls), schema.run("SELECT pg_sleep(2); COMMIT"));
+
+    assert_eq!(client.recover().await.unwrap().applied, 2);
+}
+
+#[tokio::test]
 async fn a_call_dropped_during_its_claim_frees_the_name_and_blocks_nobody() {
     let Some(schema) = Schema::new().await else { return };
     let server = TestServer::start().await;
