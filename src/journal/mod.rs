@@ -9,7 +9,7 @@ mod listing;
 mod memory;
 mod operation;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 mod pruning;
 mod record;
 mod revision;

@@ -4,7 +4,7 @@ mod address;
 mod failure;
 mod pool;
 mod schema;
-mod table;
+pub(crate) mod table;
 mod tls;
 
 use std::fmt;

@@ -39,7 +39,7 @@ macro_rules! returning_times {
 const READ: &str =
     "SELECT created, updated, now(), record, payload FROM onceward_operations WHERE id = $1";
 
-const INSERT: &str = returning_times!(
+pub(crate) const INSERT: &str = returning_times!(
     "INSERT INTO onceward_operations (id, generation, revision, keep, settled, key, record,
          payload, origin, scope, name, created, updated)
      VALUES ($2, $3, $4, $5::bigint * interval '1 ms', $6, $7, $8, $9, $10, $11, $12, now(), now())
@@ -47,7 +47,7 @@ const INSERT: &str = returning_times!(
 );
 
 /// Its times follow `Times::of_write`.
-const UPDATE: &str = returning_times!(
+pub(crate) const UPDATE: &str = returning_times!(
     "UPDATE onceward_operations
      SET generation = $3, revision = $4, keep = $5::bigint * interval '1 ms', settled = $6,
          key = $7, record = $8, payload = $9,

@@ -1,0 +1,35 @@
+//! A server on loopback, on a thread of its own, that does as little as it can.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::any;
+use axum::serve::ListenerExt;
+
+use crate::support::charge;
+
+/// Gives its URL. Every reply takes `delay`, and is 500 bytes.
+pub fn start(delay: Duration) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let url = format!("http://{}/v1/charges", listener.local_addr().unwrap());
+    let reply = Bytes::from(charge().to_string());
+    let answer = move |_request: Bytes| async move {
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        ([(CONTENT_TYPE, "application/json")], reply)
+    };
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
+            axum::serve(listener, Router::new().route("/v1/charges", any(answer))).await.unwrap();
+        });
+    });
+    url
+}

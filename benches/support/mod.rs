@@ -1,0 +1,143 @@
+//! Racing contenders against each other in short turns, so that all meet the same machine.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{BoxFuture, join_all};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const ROUNDS: usize = 12;
+const TURN: Duration = Duration::from_millis(400);
+
+pub struct Contender {
+    name: &'static str,
+    call: Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+}
+
+pub struct Figures {
+    pub name: &'static str,
+    calls: usize,
+    time: Duration,
+    latencies: Vec<Duration>,
+}
+
+impl Contender {
+    /// `call` makes one call, and panics unless it succeeds.
+    pub fn new<S, F>(name: &'static str, state: S, call: fn(S) -> F) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self { name, call: Arc::new(move || Box::pin(call(state.clone()))) }
+    }
+
+    pub fn figures(&self) -> Figures {
+        Figures { name: self.name, calls: 0, time: Duration::ZERO, latencies: Vec::new() }
+    }
+
+    /// Keeps `callers` calls going for `time`, and adds what they did to `figures`.
+    pub async fn turn(&self, callers: usize, time: Duration, figures: &mut Figures) {
+        let started = Instant::now();
+        let tasks = (0..callers).map(|_| {
+            let call = Arc::clone(&self.call);
+            tokio::spawn(async move {
+                let mut latencies = Vec::new();
+                while started.elapsed() < time {
+                    let began = Instant::now();
+                    call().await;
+                    latencies.push(began.elapsed());
+                }
+                latencies
+            })
+        });
+        let latencies = join_all(tasks).await;
+        figures.time += started.elapsed();
+        figures.latencies.extend(latencies.into_iter().flat_map(Result::unwrap));
+        figures.calls = figures.latencies.len();
+    }
+
+    /// Makes this many calls, a multiple of `callers`, and keeps nothing.
+    pub async fn repeat(&self, callers: usize, calls: usize) {
+        let tasks = (0..callers).map(|_| {
+            let call = Arc::clone(&self.call);
+            tokio::spawn(async move {
+                for _ in 0..calls / callers {
+                    call().await;
+                }
+            })
+        });
+        join_all(tasks).await.into_iter().for_each(Result::unwrap);
+    }
+}
+
+impl Figures {
+    pub fn per_second(&self) -> f64 {
+        self.calls as f64 / self.time.as_secs_f64()
+    }
+
+    fn millis_at(&self, quantile: f64) -> f64 {
+        let place = ((self.calls - 1) as f64 * quantile) as usize;
+        self.latencies[place].as_secs_f64() * 1e3
+    }
+}
+
+/// Races the contenders and prints their figures.
+pub async fn race(title: &str, callers: usize, contenders: &[Contender]) -> Vec<Figures> {
+    let mut figures: Vec<_> = contenders.iter().map(Contender::figures).collect();
+    for contender in contenders {
+        contender.turn(callers, TURN, &mut contender.figures()).await;
+    }
+    for round in 0..ROUNDS {
+        for place in (0..contenders.len()).map(|place| (place + round) % contenders.len()) {
+            contenders[place].turn(callers, TURN, &mut figures[place]).await;
+        }
+    }
+    print(&format!("{title}, {callers} at once"), &mut figures);
+    figures
+}
+
+/// Ratios are to the first.
+pub fn print(title: &str, figures: &mut [Figures]) {
+    println!("\n{title:<44}   calls/s    p50 ms    p99 ms    max ms   ratio");
+    let baseline = figures[0].per_second();
+    for row in figures {
+        row.latencies.sort_unstable();
+        let [p50, p99, max] = [0.5, 0.99, 1.0].map(|quantile| row.millis_at(quantile));
+        let (name, rate) = (row.name, row.per_second());
+        let ratio = rate / baseline;
+        println!("  {name:<42}{rate:>10.0}{p50:>10.2}{p99:>10.2}{max:>10.1}{ratio:>7.2}×");
+    }
+}
+
+/// Whether the command line, as in `cargo bench -- get`, asks for this part.
+pub fn wanted(part: &str) -> bool {
+    let mut asked = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    asked.peek().is_none() || asked.any(|word| word == part)
+}
+
+/// Under `target`, since `/tmp` may not be a disk.
+pub fn scratch() -> TempDir {
+    TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// Random, which is the worst case for an index.
+pub fn name() -> String {
+    format!("charge/{:032x}", rand::random::<u128>())
+}
+
+/// A charge that is 500 bytes as JSON.
+pub fn charge() -> Value {
+    let mut charge = json!({
+        "amount": 2000,
+        "currency": "usd",
+        "customer": "cus_Qx81LmZ0aTn3Vw",
+        "source": "card_1PzK4c2eZvKYlo2C",
+        "capture": true,
+        "receipt_email": "buyer@example.com",
+        "metadata": { "order": "8812", "channel": "web", "items": [17, 204, 9] },
+        "description": "",
+    });
+    charge["description"] = "x".repeat(500 - charge.to_string().len()).into();
+    charge
+}
