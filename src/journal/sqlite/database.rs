@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::{fs, io};
+use std::{fs, io, mem};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use super::index::Index;
 use super::lock::{PATIENCE, WriteLock, private_file};
 use super::tables::Tables;
 use super::writer::Access;
@@ -67,6 +68,7 @@ impl From<Failure> for JournalError {
 pub(super) struct Database {
     connection: Connection,
     lock: WriteLock,
+    index: Index,
     durability: Durability,
     /// Whether this connection has changed anything since it last scrubbed.
     dirty: bool,
@@ -108,7 +110,8 @@ impl Database {
         }
         connection.pragma_update(None, "journal_mode", "WAL")?;
         drop(held);
-        Ok(Self { connection, lock, durability: Durability::Synced, dirty: false })
+        let index = Index::default();
+        Ok(Self { connection, lock, index, durability: Durability::Synced, dirty: false })
     }
 
     /// Does all of `work` or, unless the commit itself fails, none of it.
@@ -132,19 +135,26 @@ impl Database {
         };
         let run = |sql| self.connection.prepare_cached(sql)?.execute([]).map(drop);
         run(begin)?;
-        let mut tables = Tables::new(&self.connection);
-        let result = work(&mut tables).map_err(Failure::from).and_then(|()| {
-            run("COMMIT").map_err(|error| match error.sqlite_error_code() {
-                // The frame that marks a commit is written last, so it did not fit.
-                Some(ErrorCode::DiskFull) => Failure::Sqlite(error),
-                _ => Failure::Commit(error),
-            })
+        // It is put back only after a commit, since it knows of the transaction's own rows.
+        let mut index = mem::take(&mut self.index);
+        let worked = Tables::begin(&self.connection, &mut index).and_then(|mut tables| {
+            work(&mut tables)?;
+            tables.end()
+        });
+        let committed = worked.map_err(Failure::from).and_then(|changed| match run("COMMIT") {
+            Ok(()) => Ok(changed),
+            // The frame that marks a commit is written last, so it did not fit.
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => {
+                Err(error.into())
+            }
+            Err(error) => Err(Failure::Commit(error)),
         });
         if !self.connection.is_autocommit() {
             run("ROLLBACK").map_err(Failure::Commit)?;
         }
-        self.dirty |= result.is_ok() && tables.changed();
-        result
+        self.dirty |= committed?;
+        self.index = index;
+        Ok(())
     }
 
     /// Leaves no copy of dropped content, in the database or in its log.
@@ -160,6 +170,10 @@ impl Database {
     }
 
     pub(super) fn close(mut self) {
+        if self.dirty {
+            // If this fails, the next process files them.
+            let _ = self.transact(Access::Write(Durability::Relaxed), |it| it.complete_index());
+        }
         if self.dirty
             && let Err(error) = self.scrub()
         {

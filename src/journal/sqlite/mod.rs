@@ -1,6 +1,7 @@
 //! The embedded journal: many processes, one host.
 
 mod database;
+mod index;
 mod lock;
 mod tables;
 mod writer;

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
+use super::index::{self, Index};
 use crate::digest::Hasher;
 use crate::journal::revision::Generation;
 use crate::journal::store::{
@@ -19,8 +20,8 @@ use crate::journal::{Entry, Found, RecordId, Revision};
 /// How many rows one step of a listing or a pruning looks at.
 const STEP: i64 = 256;
 
-const COLUMNS: &str = "(
-    id INTEGER PRIMARY KEY,
+/// Those after `id`.
+const COLUMNS: &str = "
     hash INTEGER NOT NULL,       -- of origin, scope and name
     generation INTEGER NOT NULL,
     revision INTEGER NOT NULL,
@@ -33,7 +34,7 @@ const COLUMNS: &str = "(
     key TEXT,
     record TEXT NOT NULL,        -- JSON
     payload BLOB NOT NULL
-)";
+";
 
 /// A statement, for the table that holds this shelf.
 macro_rules! on {
@@ -55,25 +56,36 @@ pub(super) struct Row {
 /// The tables, within one transaction.
 pub(super) struct Tables<'a> {
     connection: &'a Connection,
+    index: &'a mut Index,
     changed: bool,
 }
 
 impl<'a> Tables<'a> {
     pub(super) fn create(connection: &Connection) -> Result<()> {
         connection.execute_batch(&format!(
-            "CREATE TABLE pending {COLUMNS};
+            "CREATE TABLE pending (id INTEGER PRIMARY KEY, {COLUMNS});
              CREATE INDEX pending_by_hash ON pending (hash);
-             CREATE TABLE settled {COLUMNS};
-             CREATE INDEX settled_by_hash ON settled (hash);"
+             CREATE TABLE settled (id INTEGER PRIMARY KEY AUTOINCREMENT, {COLUMNS});
+             {}",
+            index::SCHEMA
         ))
     }
 
-    pub(super) fn new(connection: &'a Connection) -> Self {
-        Self { connection, changed: false }
+    pub(super) fn begin(connection: &'a Connection, index: &'a mut Index) -> Result<Self> {
+        index.catch_up(connection)?;
+        Ok(Self { connection, index, changed: false })
     }
 
-    pub(super) fn changed(&self) -> bool {
-        self.changed
+    /// Last before the commit. Says whether any record was changed.
+    pub(super) fn end(self) -> Result<bool> {
+        if self.changed {
+            self.index.file_some(self.connection)?;
+        }
+        Ok(self.changed)
+    }
+
+    pub(super) fn complete_index(&mut self) -> Result<()> {
+        self.index.file_all(self.connection)
     }
 
     pub(super) fn read(&self, id: &RecordId) -> Result<Option<Row>> {
@@ -113,21 +125,30 @@ impl<'a> Tables<'a> {
     }
 
     fn locate(&self, id: &RecordId, hash: i64) -> Result<Option<(i64, Replaced)>> {
-        for shelf in [Shelf::Pending, Shelf::Settled] {
-            let mut select = self.connection.prepare_cached(on!(
-                shelf,
-                "SELECT id, generation, revision, created, updated FROM",
-                "WHERE hash = ? AND origin = ? AND scope = ? AND name = ?"
-            ))?;
-            let found = select.query_row(params![hash, id.origin, id.scope, id.name], |row| {
+        macro_rules! where_named {
+            ($place:literal) => {
+                concat!(
+                    "SELECT id, generation, revision, created, updated FROM ",
+                    $place,
+                    " = ? AND origin = ? AND scope = ? AND name = ?"
+                )
+            };
+        }
+        let look = |shelf, select, place: i64| {
+            let mut select = self.connection.prepare_cached(select)?;
+            let found = select.query_row(params![place, id.origin, id.scope, id.name], |row| {
                 let revision = Revision { generation: Generation(row.get(1)?), count: row.get(2)? };
                 Ok((row.get(0)?, Replaced { revision, shelf, times: times(row, 3)? }))
             });
-            if let Some(found) = found.optional()? {
-                return Ok(Some(found));
-            }
+            found.optional()
+        };
+        if let Some(found) = look(Shelf::Pending, where_named!("pending WHERE hash"), hash)? {
+            return Ok(Some(found));
         }
-        Ok(None)
+        let rows = self.index.rows(self.connection, hash)?.into_iter();
+        rows.map(|row| look(Shelf::Settled, where_named!("settled WHERE id"), row))
+            .find_map(Result::transpose)
+            .transpose()
     }
 
     fn load(
@@ -143,7 +164,7 @@ impl<'a> Tables<'a> {
         })
     }
 
-    fn insert(&self, id: &RecordId, hash: i64, new: &Found, json: &str) -> Result<()> {
+    fn insert(&mut self, id: &RecordId, hash: i64, new: &Found, json: &str) -> Result<()> {
         let Found { entry: Entry { record, payload }, times } = new;
         self.execute(
             on!(
@@ -165,8 +186,11 @@ impl<'a> Tables<'a> {
                 json,
                 &payload[..],
             ],
-        )
-        .map(drop)
+        )?;
+        if Shelf::of(record) == Shelf::Settled {
+            self.index.add(hash, self.connection.last_insert_rowid());
+        }
+        Ok(())
     }
 
     fn overwrite(&self, row: i64, new: &Found, json: &str) -> Result<()> {
@@ -240,7 +264,7 @@ impl<'a> Tables<'a> {
     /// Copies `pending` to clean pages. `secure_delete` zeroes the old ones whole.
     pub(super) fn rewrite_pending(&self) -> Result<()> {
         self.connection.execute_batch(&format!(
-            "CREATE TABLE rewritten {COLUMNS};
+            "CREATE TABLE rewritten (id INTEGER PRIMARY KEY, {COLUMNS});
              INSERT INTO rewritten SELECT * FROM pending;
              DROP TABLE pending;
              ALTER TABLE rewritten RENAME TO pending;
