@@ -61,9 +61,9 @@ pub(crate) mod response;
 pub(crate) mod retry;
 pub(crate) mod runtime;
 #[cfg(test)]
-mod seeded;
+pub(crate) mod seeded;
 #[cfg(test)]
-mod simulation;
+pub(crate) mod simulation;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub(crate) mod transport;

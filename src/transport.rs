@@ -136,7 +136,7 @@ async fn convert(request: Request) -> io::Result<(reqwest::Request, Option<Uploa
         Body::Bytes(bytes) => (Some(bytes.into()), None),
         Body::Pieces(pieces) => {
             headers.insert(CONTENT_LENGTH, pieces.iter().map(Piece::len).sum::<u64>().into());
-            let reader = PieceReader::new(&pieces).await?;
+            let reader = Box::pin(PieceReader::new(&pieces)).await?;
             watched(stream::try_unfold(reader, |mut reader| async {
                 Ok(reader.next_chunk().await?.map(|chunk| (chunk, reader)))
             }))

@@ -59,7 +59,7 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
     /// An `Err` means that nothing was sent.
     pub(super) async fn attempt(
         &mut self,
-        hold: &mut Option<Hold<R>>,
+        hold: &mut Option<&mut Hold<R>>,
     ) -> Result<Tried<T::Body>, Halt> {
         let runtime = &self.engine.runtime;
         let mut hop: Option<Hop> = None;
@@ -113,7 +113,7 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
     async fn clear(
         &mut self,
         hop: Option<&Hop>,
-        hold: &mut Option<Hold<R>>,
+        hold: &mut Option<&mut Hold<R>>,
     ) -> Result<Request, Withheld> {
         let mut request = hop.map_or(&self.plan.request, |hop| &hop.request).clone();
         #[cfg(feature = "rate-limit")]

@@ -140,7 +140,7 @@ pub(super) fn prepare(
         let (stored, payload) = StoredRequest::new(&request, storage.request_body);
         let pending = Pending {
             holders: Vec::new(),
-            request: Some(stored),
+            request: Some(Arc::new(stored)),
             scheme: scheme.cloned(),
             retention: terms.key.as_ref().map(|key| key.retention),
             valid_for: options.valid_for,

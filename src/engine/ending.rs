@@ -12,12 +12,12 @@ use crate::{Class, Error, ErrorKind, Outcome, Response, Verdict};
 impl<T: Transport, R: Runtime> Run<'_, T, R> {
     /// `ended` is `Ok` if the last reply is this run's answer.
     pub(super) async fn conclude(
-        mut self,
+        &mut self,
         ended: Result<(), Halt>,
-        hold: Option<Hold<R>>,
+        hold: Option<&mut Hold<R>>,
     ) -> Result<Finished<T::Body>, Error> {
         // A call with no record goes by its own doubt.
-        let Some(mut hold) = hold else { return self.tell(ended) };
+        let Some(hold) = hold else { return self.tell(ended) };
 
         let answer = self.last_reply.as_ref().filter(|_| ended.is_ok());
         let rejected = answer.is_some_and(|reply| reply.verdict == Verdict::Rejected);
@@ -39,7 +39,7 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
             let in_doubt = self.known == Outcome::Unknown;
             let parted = hold.part(self.time_left(), in_doubt, self.last_heard()).await;
             if let (Ok(Parted::Settled), Some(found)) = (&parted, hold.seen()) {
-                let response = stored_answer(found, self.into_report())?;
+                let response = stored_answer(found, self.take_report())?;
                 return Ok(Finished { response, stream: None });
             }
             parted.map(|parted| parted == Parted::Deleted)
@@ -65,11 +65,12 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
         })
     }
 
-    fn tell(self, ended: Result<(), Halt>) -> Result<Finished<T::Body>, Error> {
-        let (outcome, report) = (self.known, self.plan.report);
+    fn tell(&mut self, ended: Result<(), Halt>) -> Result<Finished<T::Body>, Error> {
+        let (outcome, report) = (self.known, self.take_report());
         let retry_after = self.last_reply.as_ref().and_then(|reply| reply.retry_after);
+        let last_reply = self.last_reply.take();
         let finished = |call| {
-            self.last_reply.map(|reply| Finished {
+            last_reply.map(|reply| Finished {
                 stream: reply.stream,
                 response: Response {
                     answer: reply.answer,
@@ -90,12 +91,12 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
         if let Some(detail) = detail {
             error = error.with_detail(detail);
         }
-        Err(error.with_cause(self.last_cause))
+        Err(error.with_cause(self.last_cause.take()))
     }
 }
 
 /// What a settled record has to say to a call for the same request.
 pub(super) fn stored_answer(found: &Found, report: CallReport) -> Result<Response, Error> {
-    let missing = Error::new(ErrorKind::AnswerNotStored, found.record().outcome(), report.clone());
-    found.entry.response(report).ok_or(missing)
+    let missing = |report| Error::new(ErrorKind::AnswerNotStored, found.record().outcome(), report);
+    found.entry.response(report.clone()).ok_or_else(|| missing(report))
 }

@@ -105,11 +105,11 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             Err(invalid) => return Err(self.refuse(invalid.id, invalid.problem).await),
         };
         let span = trace::call_span(&plan);
-        let run = Run::new(self, plan, started);
+        let run = &mut Run::new(self, plan, started);
         let result = match (filing, &self.settings.journal) {
             (Some(Filing { id, fresh }), Some(store)) => {
                 let named = fresh.entry.record.named;
-                let hold = Hold::new(self.runtime.clone(), store.clone(), id, None);
+                let hold = &mut Hold::new(self.runtime.clone(), store.clone(), id, None);
                 let claim =
                     |found: Option<&Found>, run: &Applicant<'_>| journal::claim(found, run, &fresh);
                 self.admit(run, hold, named, claim).instrument(span.clone()).await
@@ -152,11 +152,12 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             };
         };
         let span = trace::call_span(&plan);
-        let hold = Hold::new(self.runtime.clone(), store.clone(), id, Some(found));
+        let run = &mut Run::new(self, plan, started);
+        let hold = &mut Hold::new(self.runtime.clone(), store.clone(), id, Some(found));
         let join = |found: Option<&Found>, run: &Applicant<'_>| {
             journal::resume(found, run, generation, &self.settings.secrets)
         };
-        let admitted = self.admit(Run::new(self, plan, started), hold, true, join);
+        let admitted = self.admit(run, hold, true, join);
         let result = admitted.instrument(span.clone()).await.map(|finished| finished.response);
         trace::record_end(&span, result.as_ref());
         result
@@ -165,16 +166,16 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     /// Nothing is sent until the claim is on disk.
     async fn admit(
         &self,
-        mut run: Run<'_, T, R>,
-        mut hold: Hold<R>,
+        run: &mut Run<'_, T, R>,
+        hold: &mut Hold<R>,
         others_may_hold: bool,
         rule: impl Fn(Option<&Found>, &Applicant<'_>) -> Step<Admission> + Send + Sync,
     ) -> Result<Finished<T::Body>, Error> {
         let applicant = run.applicant(hold.token());
         let admission = hold.claim(applicant.time_left, |found| rule(found, &applicant)).await;
-        let report = |run: Run<'_, T, R>, hold: &Hold<R>| match hold.seen() {
+        let report = |run: &mut Run<'_, T, R>, hold: &Hold<R>| match hold.seen() {
             Some(found) => CallReport::of_record(hold.id(), found.record()),
-            None => run.into_report(),
+            None => run.take_report(),
         };
         match (admission, hold.seen()) {
             (Ok(Admission::Send(pass)), Some(found)) => {
@@ -182,21 +183,21 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                 run.finish(Some(hold)).await
             }
             (Ok(Admission::Settled), Some(found)) => {
-                let response = ending::stored_answer(found, report(run, &hold))?;
+                let response = ending::stored_answer(found, report(run, hold))?;
                 Ok(Finished { response, stream: None })
             }
             (Ok(Admission::Barred(kind, outcome)), _) => {
-                Err(Error::new(kind, outcome, report(run, &hold)))
+                Err(Error::new(kind, outcome, report(run, hold)))
             }
             (Ok(_), None) => {
-                Err(Error::new(ErrorKind::NotFound, Outcome::Unknown, run.into_report()))
+                Err(Error::new(ErrorKind::NotFound, Outcome::Unknown, run.take_report()))
             }
             (Err(error), _) => {
                 let never_written = !error.may_have_written();
                 let deleted = !never_written && hold.release_unacknowledged(run.time_left()).await;
                 let proven = deleted || (never_written && !others_may_hold);
                 let outcome = if proven { Outcome::NotApplied } else { Outcome::Unknown };
-                Err(Error::new(ErrorKind::Journal, outcome, run.into_report()).with_detail(error))
+                Err(Error::new(ErrorKind::Journal, outcome, run.take_report()).with_detail(error))
             }
         }
     }

@@ -96,8 +96,8 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
     }
 
     pub(super) async fn finish(
-        mut self,
-        mut hold: Option<Hold<R>>,
+        &mut self,
+        mut hold: Option<&mut Hold<R>>,
     ) -> Result<Finished<T::Body>, Error> {
         let ended = self.attempts(&mut hold).await;
         if let Some(source) = self.credential_source().filter(|_| self.token.rejected) {
@@ -107,7 +107,7 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
     }
 
     /// `Ok` if the last reply is the answer.
-    async fn attempts(&mut self, hold: &mut Option<Hold<R>>) -> Result<(), Halt> {
+    async fn attempts(&mut self, hold: &mut Option<&mut Hold<R>>) -> Result<(), Halt> {
         let runtime = &self.engine.runtime;
         let mut number: u32 = 0;
         loop {
@@ -255,7 +255,7 @@ impl<'a, T: Transport, R: Runtime> Run<'a, T, R> {
         self.plan.class == Class::Safe
     }
 
-    pub(super) fn into_report(self) -> CallReport {
-        self.plan.report
+    pub(super) fn take_report(&mut self) -> CallReport {
+        std::mem::take(&mut self.plan.report)
     }
 }

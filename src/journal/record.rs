@@ -60,7 +60,7 @@ pub(crate) struct Pending {
     /// The runs that may have sent the request, or may yet. Never empty.
     pub(crate) holders: Vec<Holder>,
     /// `None` once erased.
-    pub(crate) request: Option<StoredRequest>,
+    pub(crate) request: Option<Arc<StoredRequest>>,
     pub(crate) scheme: Option<KeyScheme>,
     pub(crate) retention: Option<Duration>,
     pub(crate) valid_for: Option<Duration>,

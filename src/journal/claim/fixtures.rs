@@ -56,7 +56,7 @@ pub(crate) fn call_with(contract: &Contract, method: Method, body: Body, store: 
     let (request, payload) = StoredRequest::new(&request, store);
     let pending = Pending {
         holders: Vec::new(),
-        request: Some(request),
+        request: Some(Arc::new(request)),
         retention: terms.key.as_ref().map(|key| key.retention),
         scheme: terms.key.map(|key| key.scheme),
         valid_for: None,
