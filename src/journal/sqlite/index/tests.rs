@@ -119,8 +119,10 @@ proptest! {
                 }).unwrap(),
                 Action::PruneAll => {
                     let all = Prune { older_than: Duration::ZERO, honour_keep: false };
-                    commit(database, |it| drop(it.prune(all, Cursor::default()).unwrap()));
-                    model.clear();
+                    let held = model.drain().count() as u64;
+                    commit(database, |tables| {
+                        assert_eq!(tables.prune(all, Cursor::default()).unwrap().removed, held);
+                    });
                 }
                 Action::Crash => *database = file.open(),
                 Action::Close => std::mem::replace(database, file.open()).close(),
