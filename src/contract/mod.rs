@@ -175,7 +175,10 @@ impl Contract {
     /// change in any release.
     pub fn explain(&self, method: &Method, path: &str) -> String {
         let Some(route) = self.routes.find(method, path) else {
-            return format!("no route matches, so HTTP's own rule for {method} holds");
+            return match self.near_miss(method, path) {
+                Some(route) => format!("route \"{}\" differs only in letter case", route.pattern),
+                None => format!("no route matches, so HTTP's own rule for {method} holds"),
+            };
         };
         match self.key_terms(route) {
             Some(key) => format!("route \"{}\": {key}", route.pattern),
@@ -185,13 +188,23 @@ impl Contract {
 
     pub(crate) fn terms(&self, method: &Method, path: &str) -> Terms {
         let route = self.routes.find(method, path);
-        let class = route.map_or_else(|| Class::of_method(method), |route| route.class);
+        let class = match route {
+            Some(route) => route.class,
+            None if self.near_miss(method, path).is_some() => Class::NonIdempotent,
+            None => Class::of_method(method),
+        };
         let template = route.and_then(|route| route.pattern.template());
         Terms {
             class,
             key: route.and_then(|route| self.key_terms(route)),
             route: [method.as_str(), template.unwrap_or(path)].join(" "),
         }
+    }
+
+    /// Left to HTTP's rule, a PUT that just misses its keyed route would be repeated with no key.
+    fn near_miss(&self, method: &Method, path: &str) -> Option<&Route> {
+        let repeated = Class::of_method(method) == Class::Idempotent;
+        repeated.then(|| self.routes.near_miss(method, path))?
     }
 
     fn key_terms(&self, route: &Route) -> Option<KeyTerms> {

@@ -42,20 +42,47 @@ impl Routes {
 
     /// The most specific route that matches.
     pub(super) fn find(&self, method: &Method, path: &str) -> Option<&Route> {
+        self.search(method, path, Self::children_for)
+    }
+
+    /// A route that forbids a bare repeat, and that a server blind to letter case would take
+    /// this path for.
+    pub(super) fn near_miss(&self, method: &Method, path: &str) -> Option<&Route> {
+        let route = self.search(method, path, Self::children_in_any_case)?;
+        matches!(route.class, Class::Keyed | Class::NonIdempotent).then_some(route)
+    }
+
+    fn search<'r>(
+        &'r self,
+        method: &Method,
+        path: &str,
+        add_children: impl Fn(&'r Self, &str, &mut Vec<&'r Self>),
+    ) -> Option<&'r Route> {
         let mut matching = Vec::new();
-        let mut nodes = vec![self];
+        let (mut nodes, mut children) = (vec![self], Vec::new());
         for segment in NormalPath::new(path).segments() {
             matching.extend(nodes.iter().filter_map(|node| by_method(&node.rest, method)));
-            nodes = nodes.iter().flat_map(|node| node.children_for(segment)).collect();
+            nodes.drain(..).for_each(|node| add_children(node, segment, &mut children));
+            std::mem::swap(&mut nodes, &mut children);
         }
         let last = nodes.iter().flat_map(|node| [&node.rest, &node.ending]);
         matching.extend(last.filter_map(|routes| by_method(routes, method)));
         matching.into_iter().max_by(|a, b| precedence(a, b))
     }
 
-    fn children_for(&self, segment: &str) -> impl Iterator<Item = &Self> {
-        let templates = self.templates.iter().filter(move |(pieces, _)| fills(pieces, segment));
-        self.literals.get(segment).into_iter().chain(templates.map(|(_, child)| child))
+    fn children_for<'r>(&'r self, segment: &str, found: &mut Vec<&'r Self>) {
+        let templates = self.templates.iter().filter(|(pieces, _)| fills(pieces, segment));
+        found.extend(self.literals.get(segment));
+        found.extend(templates.map(|(_, child)| child));
+    }
+
+    fn children_in_any_case<'r>(&'r self, segment: &str, found: &mut Vec<&'r Self>) {
+        let literals = self.literals.iter().filter(|(text, _)| text.eq_ignore_ascii_case(segment));
+        let templates = self.templates.iter().filter(|(pieces, _)| {
+            let pieces: Vec<_> = pieces.iter().map(|piece| piece.to_ascii_lowercase()).collect();
+            fills(&pieces, &segment.to_ascii_lowercase())
+        });
+        found.extend(literals.map(|(_, child)| child).chain(templates.map(|(_, child)| child)));
     }
 
     /// Every route, ordered by path.

@@ -63,6 +63,9 @@ impl RetryPolicy {
 
     /// The time for the whole call: journal, credentials, attempts and waits. 90 s by default.
     /// Recording how the call ended may take up to two seconds more.
+    ///
+    /// A call whose process was killed counts as running until its deadline, so a very long one
+    /// also delays [`recover`](crate::Client::recover) and [`resolve`](crate::Client::resolve).
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: deadline.min(FOREVER), ..self }
     }

@@ -35,6 +35,29 @@ fn without_a_route_the_method_decides() {
 }
 
 #[test]
+fn a_put_that_misses_a_cautious_route_by_letter_case_is_not_repeated() {
+    let contract = Contract::ietf(std::time::Duration::from_secs(3600))
+        .route("PUT /Invoices", Keyed)
+        .and_then(|contract| contract.route("* /Mail/{id}:Send", NonIdempotent))
+        .and_then(|contract| contract.route("PUT /Search", Safe))
+        .unwrap();
+    assert_classes(
+        &contract,
+        &[
+            ("PUT /Invoices", Keyed),
+            ("PUT /invoices", NonIdempotent),
+            ("DELETE /mail/7:SEND", NonIdempotent),
+            ("DELETE /invoices", Idempotent),
+            ("PUT /invoices/7", Idempotent),
+            ("PUT /search", Idempotent),
+            ("GET /mail/7:send", Safe),
+        ],
+    );
+    let rule = contract.explain(&onceward::Method::PUT, "/invoices");
+    assert_eq!(rule, "route \"PUT /Invoices\" differs only in letter case");
+}
+
+#[test]
 fn the_most_specific_route_wins() {
     let contract = with(&[
         ("POST /a/search", Safe),
