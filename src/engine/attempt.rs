@@ -131,9 +131,8 @@ impl<T: Transport, R: Runtime> Run<'_, T, R> {
         };
         if let Some(hold) = hold
             && self.plan.scheme.as_ref().is_some_and(|scheme| scheme.bound_to_credential)
-            && !hold.bind(self.time_left(), (secrets, &query), self.known).await?
         {
-            return Err(ErrorKind::CredentialChanged.into());
+            hold.bind(self.time_left(), (secrets, &query), self.known).await?;
         }
         if !secrets.is_empty() {
             request.headers.extend(secrets.clone());

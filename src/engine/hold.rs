@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::Outcome;
+use super::run::Halt;
 use crate::journal::{
     self, Admission, Durability, Found, JournalError, LastHeard, Parted, Parting, RecordId,
-    SharedStore, Step, Token,
+    Revision, SharedStore, Step, Token,
 };
 use crate::response::Answer;
 use crate::runtime::Runtime;
+use crate::{ErrorKind, Outcome};
 
 pub(super) const TOO_SLOW: &str = "it did not answer in time";
 
@@ -31,15 +32,16 @@ struct Link<R> {
     store: SharedStore,
     id: RecordId,
     token: Token,
-    /// The record as this run last saw it.
+    /// What this run last saw under its name, which by then may have been another operation.
     seen: Option<Found>,
-    /// Until then, `seen` says nothing of whether the token is in the record.
-    acknowledged: bool,
+    /// The record as its claim left it. Until that is acknowledged, `seen` says nothing of
+    /// whether the token is in the record.
+    claimed: Option<Revision>,
 }
 
 impl<R: Runtime> Hold<R> {
     pub(super) fn new(runtime: R, store: SharedStore, id: RecordId, seen: Option<Found>) -> Self {
-        let link = Link { runtime, store, id, token: Token::random(), seen, acknowledged: false };
+        let link = Link { runtime, store, id, token: Token::random(), seen, claimed: None };
         Self { link, release_on_drop: false }
     }
 
@@ -62,23 +64,23 @@ impl<R: Runtime> Hold<R> {
     ) -> Result<Admission, JournalError> {
         self.release_on_drop = true;
         let admission = self.link.apply(time_left, Durability::Synced, rule).await;
-        self.link.acknowledged = admission.is_ok();
+        let claimed = self.seen().filter(|_| admission.is_ok());
+        self.link.claimed = claimed.map(|found| found.record().revision);
         self.release_on_drop = matches!(admission, Ok(Admission::Send(_)));
         admission
     }
 
-    /// Whether the key may be sent under this credential.
+    /// Fails unless the key may be sent under this credential.
     pub(super) async fn bind(
         &mut self,
         time_left: Duration,
         (secrets, query): (&HeaderMap, &[(String, String)]),
         known: Outcome,
-    ) -> Result<bool, JournalError> {
-        let Some(found) = self.seen() else { return Ok(false) };
-        let credential = journal::credential_digest(found.record().revision, secrets, query);
-        let token = self.token();
+    ) -> Result<(), Halt> {
+        let (token, claimed) = (self.token(), self.link.claimed.ok_or(ErrorKind::NotFound)?);
+        let credential = journal::credential_digest(claimed, secrets, query);
         let bind = |found: Option<&Found>| journal::bind(found, token, credential, known);
-        self.link.apply(time_left, Durability::Synced, bind).await
+        Ok(self.link.apply(time_left, Durability::Synced, bind).await??)
     }
 
     /// If this fails the record stays pending, which is safe.
@@ -144,15 +146,14 @@ impl<R: Runtime> Link<R> {
         in_doubt: bool,
         last_heard: Option<LastHeard>,
     ) -> Result<Parted, JournalError> {
-        let Self { runtime, store, id, token, seen, acknowledged } = self;
-        let generation =
-            seen.as_ref().filter(|_| *acknowledged).map(|found| found.record().revision.generation);
+        let Self { runtime, store, id, token, seen, claimed } = self;
+        let generation = claimed.map(|revision| revision.generation);
         let parting = Parting { token: *token, generation, in_doubt, last_heard };
         let mut failure = JournalError::unacknowledged(TOO_SLOW);
         let twice = async {
             for is_repeat in [false, true] {
                 let once = async {
-                    if !*acknowledged {
+                    if claimed.is_none() {
                         *seen = store.0.read(id).await?;
                     }
                     let rule = |found: Option<&Found>| journal::part(found, &parting);

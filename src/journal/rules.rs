@@ -15,9 +15,9 @@ use super::{
     Entry, Finding, Found, JournalErrorKind, LastHeard, Pending, Record, Revision, State, Step,
     Token,
 };
-use crate::Outcome;
 use crate::digest::{Digest, Hasher};
 use crate::response::Answer;
+use crate::{ErrorKind, Outcome};
 
 /// How long after a run has stopped one of its requests may still arrive.
 pub(super) const IN_FLIGHT_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -109,13 +109,15 @@ pub(crate) fn bind(
     token: Token,
     credential: Digest,
     known: Outcome,
-) -> Step<bool> {
-    let Some((entry, pending)) = held(found, token) else { return Step::Leave(false) };
+) -> Step<Result<(), ErrorKind>> {
+    let Some((entry, pending)) = held(found, token) else {
+        return Step::Leave(Err(ErrorKind::OtherRun));
+    };
     let untouched = known == Outcome::NotApplied && pending.holders.len() == 1;
     match pending.bound_to {
-        Some(bound) if bound == credential => Step::Leave(true),
-        Some(_) if !untouched => Step::Leave(false),
-        _ => Step::Write(entry.with_pending(|pending| pending.bound_to = Some(credential)), true),
+        Some(bound) if bound == credential => Step::Leave(Ok(())),
+        Some(_) if !untouched => Step::Leave(Err(ErrorKind::CredentialChanged)),
+        _ => Step::Write(entry.with_pending(|pending| pending.bound_to = Some(credential)), Ok(())),
     }
 }
 

@@ -69,7 +69,8 @@ fn the_first_settle_wins_and_a_late_write_touches_no_other_generation() {
     for now in [None, Some(rejected), Some(opened(&charge()).0)] {
         left(settle(now.as_ref(), second, Applied, || None));
         left(part(now.as_ref(), &without_doubt(&found, second)));
-        assert!(!left(bind(now.as_ref(), second, digest(1, &[], &[]), NotApplied)));
+        let bound = bind(now.as_ref(), second, digest(1, &[], &[]), NotApplied);
+        assert_eq!(left(bound), Err(ErrorKind::OtherRun));
     }
 }
 
@@ -133,19 +134,25 @@ fn a_credential_may_change_only_while_nothing_can_have_happened() {
     let (old, new) = (digest(1, &[("cookie", "1")], &[]), digest(1, &[("cookie", "2")], &[]));
     let bound = |found: &Found, holder, credential, known| {
         let (found, allowed) = written(bind(Some(found), holder, credential, known));
-        assert!(allowed && found.pending().bound_to == Some(credential));
+        assert!(allowed.is_ok() && found.pending().bound_to == Some(credential));
         found
     };
     let (alone, holder) = opened(&charge());
     let alone = bound(&alone, holder, old, NotApplied);
     bound(&alone, holder, new, NotApplied);
-    assert!(left(bind(Some(&alone), holder, old, Outcome::Unknown)));
-    assert!(!left(bind(Some(&alone), holder, new, Outcome::Unknown)));
+    assert_eq!(left(bind(Some(&alone), holder, old, Outcome::Unknown)), Ok(()));
+    assert_eq!(
+        left(bind(Some(&alone), holder, new, Outcome::Unknown)),
+        Err(ErrorKind::CredentialChanged)
+    );
 
     let (found, first, second) = shared();
     let found = bound(&found, first, old, NotApplied);
-    assert!(left(bind(Some(&found), second, old, NotApplied)));
-    assert!(!left(bind(Some(&found), second, new, NotApplied)));
+    assert_eq!(left(bind(Some(&found), second, old, NotApplied)), Ok(()));
+    assert_eq!(
+        left(bind(Some(&found), second, new, NotApplied)),
+        Err(ErrorKind::CredentialChanged)
+    );
 }
 
 #[test]
