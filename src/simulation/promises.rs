@@ -218,7 +218,7 @@ impl History<'_> {
     fn is_contested(&self, me: usize, end: usize) -> bool {
         let before = self.before(end);
         before.iter().filter(|event| matches!(event, Event::Sent(_))).count() > 1
-            || before.iter().any(|event| matches!(*event, Event::Wrote(actor, _) if actor != me))
+            || before.iter().any(|event| { matches!(*event, Event::Wrote(actor, _) | Event::WroteUnheard(actor, _) if actor != me) })
     }
 
     /// Whether a record that the actor found, or else wrote, allows it no repeat and no answer.
@@ -254,7 +254,9 @@ impl History<'_> {
                 Event::Did(Action::Jump(whose, _)) => whose != Whose::Callers,
                 Event::Did(Action::Credential(_, CredentialFate::Rotated)) => bound,
                 // It may have been settled or erased before the run could bind its credential.
-                Event::Wrote(_, record) => bound && record.is_none_or(|r| r.holders == 0),
+                Event::Wrote(_, record) | Event::WroteUnheard(_, record) => {
+                    bound && record.is_none_or(|r| r.holders == 0)
+                }
                 _ => false,
             })
     }

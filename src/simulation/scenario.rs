@@ -113,7 +113,25 @@ impl Kind {
     }
 }
 
+impl Naming {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Named, Self::Unnamed, Self::NamedWithOwnKey, Self::OwnKeyAlone];
+}
+
+impl Execution {
+    pub(super) const ALL: [Self; 5] = [
+        Self::Succeeds,
+        Self::Declined,
+        Self::Invalid,
+        Self::CrashesBeforeEffect,
+        Self::CrashesAfterEffect,
+    ];
+}
+
 impl Auth {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Fixed, Self::Callback, Self::BoundFixed, Self::BoundCallback];
+
     pub(super) fn is_bound(self) -> bool {
         matches!(self, Self::BoundFixed | Self::BoundCallback)
     }

@@ -68,7 +68,9 @@ impl Schedule {
         let fault_rate = rng.random_range(0.1..0.6);
         let mut faults_left = rng.random_range(1..=10);
         // Where starts are rare, one run tends to end before the next begins.
-        let start_weight = *[1, 10, 30].choose(&mut rng).unwrap();
+        let start_weight = *[1, 10, 100].choose(&mut rng).unwrap();
+        // Deep races need one run to lag while the others go through many steps.
+        let speeds: [u32; 4] = std::array::from_fn(|_| *[1, 10, 10, 100].choose(&mut rng).unwrap());
         Self::play(Some(seed), scenario, |world| {
             if faults_left > 0
                 && rng.random_bool(fault_rate)
@@ -81,7 +83,7 @@ impl Schedule {
                 Action::Start(_) => start_weight,
                 // These test the most when they are put off.
                 Action::StrayLands(_) | Action::StrayIsLost(_) | Action::Continue(_) => 2,
-                _ => 10,
+                _ => step.actor().map_or(10, |actor| speeds[actor]),
             };
             world.steps().choose_weighted(&mut rng, weight).ok().copied()
         })

@@ -12,6 +12,8 @@ pub(super) enum Event {
     /// The journal answered an actor with this record.
     Saw(usize, Option<Glimpse>),
     Wrote(usize, Option<Glimpse>),
+    /// A write landed, and the actor will never hear of it.
+    WroteUnheard(usize, Option<Glimpse>),
     /// An actor stopped waiting for the journal, a reply, or its credentials.
     LeftJournal(usize),
     LeftRequest(usize),

@@ -211,7 +211,7 @@ impl World {
                 JournalFate::Works => Ok(self.write(actor, swap)),
                 JournalFate::Fails => Err(failed()),
                 JournalFate::LandsButFails => {
-                    self.write(actor, swap);
+                    self.write_unheard(actor, swap);
                     unacknowledged()
                 }
                 JournalFate::FailsInFlight => {
@@ -223,15 +223,26 @@ impl World {
         }
     }
 
-    fn write(&mut self, actor: usize, mut swap: Swap) -> Swapped {
-        if self.scenario.flaw == Some(Flaw::JournalLosesSyncedWrites) {
-            swap.durability = Durability::Relaxed;
-        }
-        let (id, place) = (swap.id.clone(), self.trace.events.len());
-        let swapped = self.journal.swap(swap, self.clock.of_journal(), actor, place);
+    fn write(&mut self, actor: usize, swap: Swap) -> Swapped {
+        let id = swap.id.clone();
+        let swapped = self.swap(actor, swap);
         let event = if matches!(swapped, Swapped::Done(_)) { Event::Wrote } else { Event::Saw };
         self.note(event(actor, self.journal.glimpse(&id)));
         swapped
+    }
+
+    fn write_unheard(&mut self, actor: usize, swap: Swap) {
+        let id = swap.id.clone();
+        if let Swapped::Done(_) = self.swap(actor, swap) {
+            self.note(Event::WroteUnheard(actor, self.journal.glimpse(&id)));
+        }
+    }
+
+    fn swap(&mut self, actor: usize, mut swap: Swap) -> Swapped {
+        if self.scenario.flaw == Some(Flaw::JournalLosesSyncedWrites) {
+            swap.durability = Durability::Relaxed;
+        }
+        self.journal.swap(swap, self.clock.of_journal(), actor, self.trace.events.len())
     }
 
     pub(super) fn answer_credential(&mut self, actor: usize, fate: CredentialFate) {
@@ -245,7 +256,7 @@ impl World {
     pub(super) fn land_stray(&mut self, place: usize) {
         match self.strays.remove(place) {
             Stray::Request(flight) => drop(self.serve(flight)),
-            Stray::Write(actor, swap) => drop(self.write(actor, swap)),
+            Stray::Write(actor, swap) => self.write_unheard(actor, swap),
         }
     }
 

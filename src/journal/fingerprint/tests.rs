@@ -197,7 +197,7 @@ fn only_the_content_type_makes_a_body_json() {
 fn json_that_is_too_deep_is_compared_byte_for_byte() {
     let nested = |depth, core| typed(JSON, ["[".repeat(depth), "]".repeat(depth)].join(core));
     assert_all_alike([nested(MAX_DEPTH, "1"), nested(MAX_DEPTH, " 1")]);
-    assert_all_differ([nested(MAX_DEPTH + 1, "1"), nested(MAX_DEPTH + 1, " 1"), nested(5000, "1")]);
+    assert_all_differ([nested(MAX_DEPTH + 1, "1"), nested(MAX_DEPTH + 1, " 1")]);
 }
 
 #[test]

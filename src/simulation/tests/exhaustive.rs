@@ -6,22 +6,34 @@ use crate::simulation::scenario::Role::{self, *};
 use crate::simulation::scenario::{Auth, Execution, Kind, Naming, Scenario};
 use crate::simulation::search::{Bounds, Schedule, exhaust, in_parallel};
 
+type Variants = fn(&[Role]) -> Vec<Scenario>;
+
 /// Each kind of request under a name, and each way in which a keyed one can differ.
-fn scenarios(casts: &[&[Role]]) -> Vec<Scenario> {
+fn main_variants(cast: &[Role]) -> Vec<Scenario> {
+    let keyed = || Scenario::new(Kind::KeyedPost, cast);
+    let declined = || Scenario { executions: vec![Execution::Declined], ..keyed() };
+    let keyed = [
+        declined(),
+        Scenario { auth: Auth::BoundCallback, ..keyed() },
+        Scenario { auth: Auth::BoundCallback, ..declined() },
+        Scenario { executions: vec![Execution::Invalid], naming: Naming::OwnKeyAlone, ..keyed() },
+        Scenario { naming: Naming::Unnamed, ..keyed() },
+    ];
+    Kind::ALL.map(|kind| Scenario::new(kind, cast)).into_iter().chain(keyed).collect()
+}
+
+/// A keyed request with each naming, each kind of credential and each first execution.
+fn keyed_variants(cast: &[Role]) -> Vec<Scenario> {
     let mut all = Vec::new();
-    for &cast in casts {
-        let keyed = || Scenario::new(Kind::KeyedPost, cast);
-        all.extend(Kind::ALL.map(|kind| Scenario::new(kind, cast)));
-        all.extend([
-            Scenario { executions: vec![Execution::Declined], ..keyed() },
-            Scenario {
-                executions: vec![Execution::Invalid],
-                naming: Naming::OwnKeyAlone,
-                ..keyed()
-            },
-            Scenario { auth: Auth::BoundCallback, ..keyed() },
-            Scenario { naming: Naming::Unnamed, ..keyed() },
-        ]);
+    for naming in Naming::ALL {
+        for auth in Auth::ALL {
+            all.extend(Execution::ALL.map(|first| Scenario {
+                naming,
+                auth,
+                executions: vec![first],
+                ..Scenario::new(Kind::KeyedPost, cast)
+            }));
+        }
     }
     all
 }
@@ -36,8 +48,9 @@ const THREE: &[&[Role]] = &[
     &[Call, Recovery, Person],
 ];
 
-fn check(casts: &[&[Role]], bounds: Bounds) {
-    let (scenarios, count) = (scenarios(casts), AtomicU64::new(0));
+fn check(variants: Variants, casts: &[&[Role]], bounds: Bounds) {
+    let scenarios: Vec<_> = casts.iter().copied().flat_map(variants).collect();
+    let count = AtomicU64::new(0);
     in_parallel(0..scenarios.len() as u64, |number| {
         let played = exhaust(&scenarios[number as usize], bounds, Schedule::assert_promises_kept);
         count.fetch_add(played, Ordering::Relaxed);
@@ -47,25 +60,33 @@ fn check(casts: &[&[Role]], bounds: Bounds) {
 
 #[test]
 fn one_run_with_two_faults() {
-    check(ONE, Bounds { faults: 2, preemptions: 1 });
+    check(main_variants, ONE, Bounds { faults: 2, preemptions: 1 });
 }
 
 #[test]
 fn two_runs_with_one_fault() {
-    check(TWO, Bounds { faults: 1, preemptions: 1 });
+    check(main_variants, TWO, Bounds { faults: 1, preemptions: 1 });
 }
 
 #[test]
 fn three_runs_with_no_fault() {
-    check(THREE, Bounds { faults: 0, preemptions: 2 });
+    check(main_variants, THREE, Bounds { faults: 0, preemptions: 2 });
 }
 
 #[test]
 #[ignore = "takes minutes even when optimised"]
 fn wider_bounds() {
-    check(ONE, Bounds { faults: 3, preemptions: 1 });
-    check(TWO, Bounds { faults: 2, preemptions: 1 });
-    check(THREE, Bounds { faults: 1, preemptions: 2 });
+    check(main_variants, ONE, Bounds { faults: 3, preemptions: 1 });
+    check(main_variants, TWO, Bounds { faults: 2, preemptions: 1 });
+    check(main_variants, THREE, Bounds { faults: 1, preemptions: 2 });
+}
+
+#[test]
+#[ignore = "takes minutes even when optimised"]
+fn every_keyed_variant() {
+    check(keyed_variants, ONE, Bounds { faults: 2, preemptions: 1 });
+    check(keyed_variants, TWO, Bounds { faults: 1, preemptions: 1 });
+    check(keyed_variants, THREE, Bounds { faults: 0, preemptions: 2 });
 }
 
 #[test]

@@ -4,11 +4,13 @@ use crate::ErrorKind::{self, NotFound, OtherRun};
 use crate::JournalErrorKind;
 use crate::Outcome::{self, *};
 use crate::simulation::action::Action::{self, *};
+use crate::simulation::action::CredentialFate::Same;
 use crate::simulation::action::JournalFate::*;
 use crate::simulation::action::RequestFate::*;
 use crate::simulation::action::{PAST_THE_MARGIN, PAST_THE_RETENTION};
+use crate::simulation::executor::Simulation;
 use crate::simulation::scenario::Role::{self, *};
-use crate::simulation::scenario::{Execution, Kind, Scenario};
+use crate::simulation::scenario::{Auth, Execution, Kind, Scenario};
 use crate::simulation::search::Schedule;
 use crate::simulation::trace::Event;
 
@@ -112,6 +114,18 @@ fn a_late_rejection_does_not_deny_that_a_second_card_was_charged() {
 }
 
 #[test]
+fn a_run_that_is_slow_to_get_its_credential_is_not_given_a_second_cards_receipt() {
+    let sends = |run| {
+        [Credential(run, Same), Journal(run, Works), Request(run, Served), Journal(run, Works)]
+    };
+    let c_claims = &[Start(C), Journal(C, Works), Journal(C, Works)];
+    let scenario = Scenario { auth: Auth::BoundCallback, ..declined(&[Call, Call, SecondCard]) };
+    let race = race(scenario, &[A_CLAIMS, B_JOINS, &sends(B), c_claims, &sends(C)]);
+    race.assert_ends(A, 0, Unknown, Some(OtherRun));
+    race.assert_ends(C, 1, Applied, None);
+}
+
+#[test]
 fn a_failure_that_cannot_be_recorded_is_unknown_and_blames_the_journal() {
     let endings: [&[Action]; 4] = [
         &[Request(A, Served), Journal(A, Fails)],
@@ -133,6 +147,23 @@ fn a_failure_that_cannot_be_recorded_is_unknown_and_blames_the_journal() {
 fn a_release_that_fails_once_is_tried_again() {
     let race = race(charges(&[Call]), &[A_CLAIMS, &[Request(A, Unauthorized), Journal(A, Fails)]]);
     race.assert_ends(A, 1, NotApplied, None);
+}
+
+#[test]
+fn a_power_cut_can_undo_no_settle_but_that_of_an_applied_keyed_call() {
+    let unkeyed = |kind| (Scenario::new(kind, &[Call]), false);
+    for (scenario, may_be_lost) in [
+        (charges(&[Call]), true),
+        (declined(&[Call]), false),
+        unkeyed(Kind::Put),
+        unkeyed(Kind::PlainPost),
+    ] {
+        let mut simulation = Simulation::new(scenario.clone());
+        for action in [A_CLAIMS, &[Request(A, Served), Journal(A, Works)]].concat() {
+            simulation.perform(action);
+        }
+        assert_eq!(simulation.world().faults().contains(&PowerCut), may_be_lost, "{scenario:?}");
+    }
 }
 
 #[test]

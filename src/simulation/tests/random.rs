@@ -144,9 +144,7 @@ fn states(goals: &mut Goals) {
     goals.each("holders", 1..=3, |count, _, event| {
         matches!(event, Event::Wrote(_, Some(Glimpse { holders, .. })) if holders == count)
     });
-    let namings = [Naming::Named, Naming::Unnamed, Naming::NamedWithOwnKey, Naming::OwnKeyAlone];
-    let auths = [Auth::Fixed, Auth::Callback, Auth::BoundFixed, Auth::BoundCallback];
-    goals.each("replay", pairs(&namings, &auths), |(naming, auth), scenario, event| {
+    goals.each("replay", pairs(&Naming::ALL, &Auth::ALL), |(naming, auth), scenario, event| {
         (scenario.naming, scenario.auth) == (naming, auth)
             && matches!(event, Event::Replied { replayed: true, .. })
     });
