@@ -1,5 +1,6 @@
 //! A journal that lasts as long as its process.
 
+use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::future::ready;
@@ -12,7 +13,7 @@ use super::sealed::Sealed;
 use super::store::{
     Cursor, Filter, Listed, Page, Prune, Pruned, Reply, Shelf, Swap, Swapped, Times, Timestamp,
 };
-use super::{Entry, Found, Journal, RecordId, SharedStore, Store};
+use super::{Entry, Found, Journal, RecordId, Revision, SharedStore, Store};
 use crate::runtime::{Moment, Runtime, Tokio};
 
 /// How many records one step of a listing or a pruning looks at.
@@ -62,8 +63,13 @@ struct Memory {
 #[derive(Default)]
 struct Records {
     by_id: HashMap<RecordId, (Cursor, Found)>,
+    shelves: Shelves,
+}
+
+#[derive(Default)]
+struct Shelves {
     /// Pending and settled, each in order of arrival.
-    shelves: [BTreeMap<Cursor, RecordId>; 2],
+    ids: [BTreeMap<Cursor, RecordId>; 2],
     last: Cursor,
 }
 
@@ -86,17 +92,7 @@ impl Store for Memory {
             Shelf::Pending => entry,
             Shelf::Settled => Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry },
         });
-        self.with(|records, now| {
-            let old = records.by_id.get(&id).map(|(_, old)| old.replaced());
-            if old.map(|old| old.revision) != expected {
-                return Swapped::Lost(records.get(&id, now));
-            }
-            let new =
-                new.map(|entry| Found { times: Times::of_write(&entry.record, old, now), entry });
-            let kept = |new: &Found| new.record().named || new.record().pending().is_some();
-            records.set(id, new.clone().filter(kept));
-            Swapped::Done(new)
-        })
+        self.with(|records, now| records.swap(id, expected, new, now))
     }
 
     fn list(&self, filter: &Filter, after: Cursor) -> Reply<Page> {
@@ -127,7 +123,7 @@ impl Store for Memory {
             let mut pruned = Pruned { removed: 0, next: next.filter(|_| !old.is_empty()) };
             for (id, found) in old {
                 if !prune.honour_keep || found.times.idle() >= found.record().keep {
-                    records.set(id, None);
+                    records.swap(id, Some(found.record().revision), None, now);
                     pruned.removed += 1;
                 }
             }
@@ -142,22 +138,33 @@ impl Store for Memory {
 
 impl Records {
     fn get(&self, id: &RecordId, now: Timestamp) -> Option<Found> {
-        let (_, found) = self.by_id.get(id)?;
-        Some(Found { entry: found.entry.clone(), times: Times { now, ..found.times } })
+        self.by_id.get(id).map(|(_, found)| as_of(found, now))
     }
 
-    fn set(&mut self, id: RecordId, new: Option<Found>) {
-        let shelf = |found: &Found| Shelf::of(found.record()) as usize;
-        if let Some((place, old)) = self.by_id.get_mut(&id) {
-            match new {
-                Some(new) if shelf(&new) == shelf(old) => return *old = new,
-                _ => drop(self.shelves[shelf(old)].remove(place)),
-            }
+    fn swap(
+        &mut self,
+        id: RecordId,
+        expected: Option<Revision>,
+        new: Option<Entry>,
+        now: Timestamp,
+    ) -> Swapped {
+        let slot = self.by_id.entry(id);
+        let old = if let Slot::Occupied(slot) = &slot { Some(slot.get()) } else { None };
+        if old.map(|(_, old)| old.record().revision) != expected {
+            return Swapped::Lost(old.map(|(_, old)| as_of(old, now)));
         }
-        let Some(new) = new else { return drop(self.by_id.remove(&id)) };
-        self.last.0 += 1;
-        self.shelves[shelf(&new)].insert(self.last, id.clone());
-        self.by_id.insert(id, (self.last, new));
+        let (place, old) = old.map(|(place, old)| (*place, old.replaced())).unzip();
+        let new = new.map(|entry| Found { times: Times::of_write(&entry.record, old, now), entry });
+        let kept = new.clone().filter(|new| new.record().named || new.record().pending().is_some());
+
+        let from = old.map(|old| old.shelf).zip(place);
+        let to = kept.as_ref().map(|kept| Shelf::of(kept.record()));
+        match (self.shelves.shift(slot.key(), from, to).zip(kept), slot) {
+            (Some(kept), slot) => drop(slot.insert_entry(kept)),
+            (None, Slot::Occupied(slot)) => drop(slot.remove()),
+            (None, Slot::Vacant(_)) => {}
+        }
+        Swapped::Done(new)
     }
 
     fn step(
@@ -166,9 +173,33 @@ impl Records {
         after: Cursor,
         now: Timestamp,
     ) -> (Vec<(RecordId, Found)>, Option<Cursor>) {
-        let rest = self.shelves[shelf as usize].range((Bound::Excluded(after), Bound::Unbounded));
+        let rest =
+            self.shelves.ids[shelf as usize].range((Bound::Excluded(after), Bound::Unbounded));
         let next = rest.clone().nth(STEP - 1).map(|(&place, _)| place);
         let found = rest.take(STEP).filter_map(|(_, id)| Some((id.clone(), self.get(id, now)?)));
         (found.collect(), next)
     }
+}
+
+impl Shelves {
+    /// Gives the record's place afterwards. It keeps its place while it keeps its shelf.
+    fn shift(
+        &mut self,
+        id: &RecordId,
+        from: Option<(Shelf, Cursor)>,
+        to: Option<Shelf>,
+    ) -> Option<Cursor> {
+        let moved = match from {
+            Some((shelf, place)) if Some(shelf) == to => return Some(place),
+            Some((shelf, place)) => self.ids[shelf as usize].remove(&place),
+            None => None,
+        };
+        self.last.0 += 1;
+        self.ids[to? as usize].insert(self.last, moved.unwrap_or_else(|| id.clone()));
+        Some(self.last)
+    }
+}
+
+fn as_of(found: &Found, now: Timestamp) -> Found {
+    Found { entry: found.entry.clone(), times: Times { now, ..found.times } }
 }

@@ -63,12 +63,16 @@ pub(crate) struct Pending {
     pub(crate) request: Option<Arc<StoredRequest>>,
     pub(crate) scheme: Option<KeyScheme>,
     pub(crate) retention: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) valid_for: Option<Duration>,
     /// Where keys are bound to a credential: the only one under which the key may have been sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bound_to: Option<Digest>,
     /// The secret headers of a call that brought its own, which its client cannot replace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) own_secrets: Option<Digest>,
     pub(crate) store_answer: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_heard: Option<LastHeard>,
 }
 

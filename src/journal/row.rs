@@ -1,13 +1,19 @@
 //! A record as a database holds it: JSON, beside the payload and the columns that SQL needs.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use super::{JournalError, JournalErrorKind, Record, RecordId};
 
+const USUAL_LENGTH: usize = 1000;
+
 pub(super) fn encode(id: &RecordId, record: &Record) -> Result<String, JournalError> {
-    serde_json::to_string(record).map_err(|error| {
+    let unstorable = |error: &dyn Error| {
         JournalError::about(id, JournalErrorKind::Unavailable, format_args!("unstorable: {error}"))
-    })
+    };
+    let mut json = Vec::with_capacity(USUAL_LENGTH);
+    serde_json::to_writer(&mut json, record).map_err(|error| unstorable(&error))?;
+    String::from_utf8(json).map_err(|error| unstorable(&error))
 }
 
 pub(super) fn decode(id: &RecordId, json: &[u8]) -> Result<Arc<Record>, JournalError> {

@@ -17,8 +17,10 @@ use crate::journal::store::{
 };
 use crate::journal::{Entry, Found, RecordId, Revision};
 
-/// How many rows one step of a listing or a pruning looks at.
-const STEP: i64 = 256;
+/// How many rows one step of a listing looks at.
+const LISTING_STEP: i64 = 256;
+/// Each row that is pruned writes a page of the index, and calls wait for the same commit.
+const PRUNING_STEP: i64 = 32;
 
 /// Those after `id`.
 const COLUMNS: &str = "
@@ -217,7 +219,7 @@ impl<'a> Tables<'a> {
         filter: &Filter,
         after: Cursor,
     ) -> Result<(Vec<Row>, Option<Cursor>)> {
-        let next = self.end_of_step(filter.shelf, after)?;
+        let next = self.end_of_step(filter.shelf, after, LISTING_STEP)?;
         let mut select = self.connection.prepare_cached(on!(
             filter.shelf,
             "SELECT origin, scope, name, created, updated, CAST(record AS BLOB) FROM",
@@ -235,7 +237,7 @@ impl<'a> Tables<'a> {
     }
 
     pub(super) fn prune(&mut self, prune: Prune, after: Cursor) -> Result<Pruned> {
-        let next = self.end_of_step(Shelf::Settled, after)?;
+        let next = self.end_of_step(Shelf::Settled, after, PRUNING_STEP)?;
         let now = now().0;
         let cutoff = now.saturating_sub(millis(prune.older_than));
         let any_old: bool = self
@@ -255,10 +257,10 @@ impl<'a> Tables<'a> {
     }
 
     /// The last row of the step that begins `after`, or `None` if the table ends before it.
-    fn end_of_step(&self, shelf: Shelf, after: Cursor) -> Result<Option<Cursor>> {
+    fn end_of_step(&self, shelf: Shelf, after: Cursor, rows: i64) -> Result<Option<Cursor>> {
         let select = on!(shelf, "SELECT id FROM", "WHERE id > ? ORDER BY id LIMIT 1 OFFSET ?");
         let mut select = self.connection.prepare_cached(select)?;
-        select.query_row([after.0, STEP - 1], |row| row.get(0).map(Cursor)).optional()
+        select.query_row([after.0, rows - 1], |row| row.get(0).map(Cursor)).optional()
     }
 
     /// Copies `pending` to clean pages. `secure_delete` zeroes the old ones whole.

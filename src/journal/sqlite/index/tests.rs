@@ -121,7 +121,9 @@ proptest! {
                     let all = Prune { older_than: Duration::ZERO, honour_keep: false };
                     let held = model.drain().count() as u64;
                     commit(database, |tables| {
-                        assert_eq!(tables.prune(all, Cursor::default()).unwrap().removed, held);
+                        let first = tables.prune(all, Cursor::default()).unwrap();
+                        let rest = first.next.map(|next| tables.prune(all, next).unwrap().removed);
+                        assert_eq!(first.removed + rest.unwrap_or(0), held);
                     });
                 }
                 Action::Crash => *database = file.open(),
