@@ -75,7 +75,7 @@ async fn recovery(url: &str, journal: SqliteJournal) {
 
     let started = Instant::now();
     let recovered = keyed_client(url, journal).recover().concurrency(64).await.unwrap();
-    assert_eq!(recovered.applied, OPEN as u64);
+    assert_eq!(recovered.applied(), OPEN as u64);
     println!("  recovering {OPEN}, 64 at once, in {:.1?}: {}", started.elapsed(), peak());
 }
 

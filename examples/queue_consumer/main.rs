@@ -81,8 +81,8 @@ async fn open_journal(place: &str) -> anyhow::Result<Box<dyn Journal>> {
 async fn keep_recovering(client: Client) {
     loop {
         match client.recover().await {
-            Ok(recovered) if recovered.needs_decision > 0 => {
-                eprintln!("{} charges need a person", recovered.needs_decision);
+            Ok(recovered) if recovered.needs_decision() > 0 => {
+                eprintln!("{} charges need a person", recovered.needs_decision());
             }
             Ok(_) => {}
             Err(error) => eprintln!("Recovery failed: {error}"),

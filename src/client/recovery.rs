@@ -28,7 +28,7 @@ type Observer<'a> = Box<dyn FnMut(&Operation, Result<Response, Error>) + Send + 
 ///     .filter(|operation| operation.name().starts_with("payout/"))
 ///     .on_result(|operation, result| println!("{}: {result:?}", operation.name()))
 ///     .await?;
-/// println!("{} need a person", recovered.needs_decision);
+/// println!("{} need a person", recovered.needs_decision());
 /// # Ok(())
 /// # }
 /// ```
@@ -42,21 +42,46 @@ pub struct Recovery<'a> {
 }
 
 /// How many open operations a [`Recovery`] met, by what became of them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
-#[non_exhaustive]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Recovered {
+    applied: u64,
+    not_applied: u64,
+    unknown: u64,
+    needs_decision: u64,
+    skipped: u64,
+    unreadable: u64,
+}
+
+impl Recovered {
     /// Resumed, and now known to be applied.
-    pub applied: u64,
+    pub fn applied(&self) -> u64 {
+        self.applied
+    }
+
     /// Resumed, and now known not to be.
-    pub not_applied: u64,
+    pub fn not_applied(&self) -> u64 {
+        self.not_applied
+    }
+
     /// Resumed, and still in doubt.
-    pub unknown: u64,
+    pub fn unknown(&self) -> u64 {
+        self.unknown
+    }
+
     /// Not resumed, because of an [`Obstacle`](crate::Obstacle).
-    pub needs_decision: u64,
+    pub fn needs_decision(&self) -> u64 {
+        self.needs_decision
+    }
+
     /// Too recent, filtered out, or gone by their turn.
-    pub skipped: u64,
+    pub fn skipped(&self) -> u64 {
+        self.skipped
+    }
+
     /// Damaged records, which are logged and left as they are.
-    pub unreadable: u64,
+    pub fn unreadable(&self) -> u64 {
+        self.unreadable
+    }
 }
 
 impl<'a> Recovery<'a> {

@@ -180,7 +180,7 @@ impl Fleet {
 
         let open = Admin::new(journal).pending().next().await;
         assert!(open.is_none(), "{open:?} is open after {recovered:?}");
-        recovered.applied
+        recovered.applied()
     }
 
     /// Stops the server, and returns its charges.

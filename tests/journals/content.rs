@@ -35,7 +35,7 @@ async fn without_a_stored_answer_a_repeat_gives_the_outcome(f: Fixture) {
     assert!(charge(&discreet, "by client").send().await.unwrap().is_success());
     assert!(charge(&client, "by request").store_answer(false).send().await.unwrap().is_success());
     leave_open(&f.server, LoseAck, [charge(&discreet, "recovered")]).await;
-    assert_eq!(client.recover().await.unwrap().applied, 1);
+    assert_eq!(client.recover().await.unwrap().applied(), 1);
     f.reject(&discreet, "rejected").await;
     let requests = f.requests();
 

@@ -35,7 +35,7 @@ on_sql_journals!(one_damaged_record_stops_no_other);
 
 /// Applied, not applied, unknown, needs a decision, skipped, unreadable.
 fn counts(r: Recovered) -> [u64; 6] {
-    [r.applied, r.not_applied, r.unknown, r.needs_decision, r.skipped, r.unreadable]
+    [r.applied(), r.not_applied(), r.unknown(), r.needs_decision(), r.skipped(), r.unreadable()]
 }
 
 async fn an_open_operation_says_why_and_for_how_long(f: Fixture) {
@@ -102,7 +102,7 @@ async fn two_recoveries_at_once_add_no_effect(f: Fixture) {
 
     let (a, b) = tokio::join!(one.recover().into_future(), other.recover().into_future());
 
-    assert_eq!((a.unwrap().unknown, b.unwrap().unknown), (0, 0));
+    assert_eq!((a.unwrap().unknown(), b.unwrap().unknown()), (0, 0));
     assert_eq!(f.server.effects(), 60);
     assert!(names(one.pending()).await.is_empty());
 }

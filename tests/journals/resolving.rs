@@ -92,7 +92,7 @@ async fn a_finding_is_refused_once_recovery_has_applied_the_operation(f: Fixture
     leave_open(&f.server, LoseRequest, [charge(&client, "a")]).await;
     f.age(60 * MINUTE).await;
     let revision = status(&client, "a").await.revision();
-    assert_eq!(client.recover().await.unwrap().applied, 1);
+    assert_eq!(client.recover().await.unwrap().applied(), 1);
 
     assert_eq!(refusal(&client, revision, absent()).await, JournalErrorKind::Changed);
 

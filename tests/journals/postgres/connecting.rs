@@ -84,7 +84,7 @@ async fn it_runs_on_the_published_schema_without_ddl_rights() {
 
     let client = client(&server, &url).await;
     leave_open(&server, LoseAck, [charge(&client, "a")]).await;
-    assert_eq!(client.recover().await.unwrap().applied, 1);
+    assert_eq!(client.recover().await.unwrap().applied(), 1);
     assert!(client.erase("a").await.unwrap());
     let admin = Admin::new(PostgresJournal::connect_existing(&url).await.unwrap());
     assert_eq!(admin.prune_older_than(Duration::ZERO).await.unwrap(), 1);

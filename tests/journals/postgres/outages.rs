@@ -136,7 +136,7 @@ async fn a_call_that_waited_for_a_connection_is_recovered_as_soon_as_it_has_ende
     let calls = ["a", "b"].map(|name| charge(&client, name));
     tokio::join!(leave_open(&server, LoseAck, calls), schema.run("SELECT pg_sleep(2); COMMIT"));
 
-    assert_eq!(client.recover().await.unwrap().applied, 2);
+    assert_eq!(client.recover().await.unwrap().applied(), 2);
 }
 
 #[tokio::test]

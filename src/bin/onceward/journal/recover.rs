@@ -165,12 +165,12 @@ impl Recover {
         printed?;
         Ok(Totals {
             would_resume,
-            applied: recovered.applied,
-            not_applied: recovered.not_applied,
-            unknown: recovered.unknown,
-            needs_decision: recovered.needs_decision,
-            skipped: recovered.skipped - would_resume,
-            unreadable: recovered.unreadable,
+            applied: recovered.applied(),
+            not_applied: recovered.not_applied(),
+            unknown: recovered.unknown(),
+            needs_decision: recovered.needs_decision(),
+            skipped: recovered.skipped() - would_resume,
+            unreadable: recovered.unreadable(),
             elsewhere: 0,
         })
     }
