@@ -19,7 +19,7 @@ pub(super) fn encode(id: &RecordId, record: &Record) -> Result<String, JournalEr
 pub(super) fn decode(id: &RecordId, json: &[u8]) -> Result<Arc<Record>, JournalError> {
     // serde's own message may quote what is stored.
     serde_json::from_slice(json).map_err(|error| {
-        let why = format_args!("its record is damaged at byte {}", error.column());
+        let why = format!("its record is damaged at byte {}", error.column());
         JournalError::about(id, JournalErrorKind::Unreadable, why)
     })
 }

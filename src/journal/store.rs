@@ -36,6 +36,7 @@ pub(crate) struct Swap {
     pub(crate) expected: Option<Revision>,
     /// `None` deletes.
     pub(crate) new: Option<Entry>,
+    #[allow(dead_code, reason = "only the stores with a disk read it")]
     pub(crate) durability: Durability,
 }
 
