@@ -210,3 +210,28 @@ fn a_cut_body_that_might_have_matched_leaves_doubt() {
     assert_eq!(cut(""), Indeterminate);
     assert_eq!(cut("<html>"), Refused);
 }
+
+#[test]
+fn a_body_that_is_still_compressed_leaves_doubt() {
+    let contract = common().reply(ReplyRule::new(Refused).json("/ok", false)).unwrap();
+    let encoded =
+        |name, body| keyed(200).header("content-encoding", name).body(body).under(&contract).0;
+    assert_eq!(encoded("gzip", "\x1f"), Indeterminate);
+    assert_eq!(encoded("gzip", ""), Applied);
+    assert_eq!(encoded("identity", "done"), Applied);
+}
+
+#[test]
+fn a_rule_that_names_the_existing_id_marks_a_replay_even_if_the_id_is_cut_off() {
+    let rule = ReplyRule::new(Applied).status(409).existing_id("/id");
+    let read = |case: Case, rule| {
+        let reading = case.reading(&common().reply(rule).unwrap());
+        (reading.verdict, reading.replayed, reading.existing_id)
+    };
+    let (whole, cut) =
+        (keyed(409).body(r#"{"id":7}"#), Case { partial: true, ..keyed(409).body("{") });
+    assert_eq!(read(whole.clone(), rule.clone()), (Applied, true, Some("7".into())));
+    assert_eq!(read(cut.clone(), rule.clone()), (Applied, true, None));
+    assert_eq!(read(cut, rule.json("/code", 1)), (Indeterminate, false, None));
+    assert_eq!(read(whole, ReplyRule::new(Applied).status(409)), (Applied, false, None));
+}

@@ -35,6 +35,12 @@ fn race(scenario: Scenario, script: &[&[Action]]) -> Schedule {
     schedule
 }
 
+fn paused(scenario: Scenario, script: &[&[Action]]) -> Simulation {
+    let mut simulation = Simulation::new(scenario);
+    script.concat().into_iter().for_each(|action| simulation.perform(action));
+    simulation
+}
+
 impl Schedule {
     #[track_caller]
     fn assert_ends(
@@ -158,12 +164,20 @@ fn a_power_cut_can_undo_no_settle_but_that_of_an_applied_keyed_call() {
         unkeyed(Kind::Put),
         unkeyed(Kind::PlainPost),
     ] {
-        let mut simulation = Simulation::new(scenario.clone());
-        for action in [A_CLAIMS, &[Request(A, Served), Journal(A, Works)]].concat() {
-            simulation.perform(action);
-        }
+        let simulation =
+            paused(scenario.clone(), &[A_CLAIMS, &[Request(A, Served), Journal(A, Works)]]);
         assert_eq!(simulation.world().faults().contains(&PowerCut), may_be_lost, "{scenario:?}");
     }
+}
+
+#[test]
+fn a_run_in_doubt_records_what_it_last_heard() {
+    let doubts = &[Request(A, GatewayErrorAfter), Journal(A, Works)];
+    let simulation = paused(Scenario::new(Kind::PlainPost, &[Call]), &[A_CLAIMS, doubts]);
+    let world = simulation.world();
+    let record =
+        world.journal.list_pending(world.clock.of_journal()).records.remove(0).record.unwrap();
+    assert_eq!(record.pending().unwrap().last_heard.as_ref().unwrap().status, Some(503));
 }
 
 #[test]
