@@ -205,6 +205,7 @@ fn not_applied_waits_for_five_minutes_after_a_run_has_ended_in_doubt() {
 fn what_was_found_while_a_request_could_arrive_is_refused_afterwards_too() {
     let (found, _) = opened(&charge());
     let (early, late) = (found.aged(secs(359)), found.aged(secs(360)));
+    assert_eq!(shown(&late), found.record().revision);
     let read = shown(&early).to_string().parse().unwrap();
     assert_eq!(refusal(resolve(Some(&early), read, &absent())), JournalErrorKind::TooEarly);
     assert_eq!(refusal(resolve(Some(&late), read, &absent())), JournalErrorKind::Changed);
