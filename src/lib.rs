@@ -51,43 +51,29 @@
 )]
 
 #[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
-pub(crate) mod adapters;
-pub(crate) mod attempt;
+mod adapters;
+mod admin;
 #[cfg(feature = "blocking")]
 pub mod blocking;
-pub(crate) mod body;
-pub(crate) mod causes;
-pub(crate) mod client;
-pub(crate) mod contract;
-pub(crate) mod credentials;
-pub(crate) mod digest;
-pub(crate) mod engine;
-pub(crate) mod error;
-pub(crate) mod header_pairs;
-pub(crate) mod headers;
-pub(crate) mod invalid;
-pub(crate) mod journal;
-pub(crate) mod json;
-pub(crate) mod monitoring;
+mod client;
+mod contract;
+mod crypto;
+mod db;
+mod engine;
+mod journal;
+mod operation;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub(crate) mod outbox;
-pub(crate) mod outcome;
-#[cfg(feature = "postgres")]
-pub(crate) mod postgres;
-#[cfg(feature = "rate-limit")]
-pub(crate) mod rate_limit;
-pub(crate) mod request;
-pub(crate) mod response;
-pub(crate) mod retry;
-pub(crate) mod runtime;
-pub(crate) mod sealing;
+mod outbox;
+mod retry;
 #[cfg(test)]
-pub(crate) mod seeded;
+mod seeded;
 #[cfg(test)]
-pub(crate) mod simulation;
+mod simulation;
+mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
-pub(crate) mod transport;
+mod transport;
+mod types;
 
 pub use bytes::Bytes;
 pub use http::{self, Method, StatusCode, header};
@@ -99,33 +85,31 @@ pub use url::Url;
 pub use self::adapters::StripeError;
 #[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
 pub use self::adapters::{OperationName, with_operation};
-pub use self::attempt::{Attempt, Fault};
-pub use self::body::{Multipart, Part};
+pub use self::admin::{Admin, Operation, Operations, Stats};
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};
-pub use self::contract::{
-    Class, Contract, KeyRule, Preset, ReplyRule, Verdict, WaitUnit, WhenAbsent,
-};
-pub use self::credentials::{Credentials, CredentialsRequest};
-pub use self::error::{Error, ErrorKind};
-pub use self::invalid::{BoxError, ConfigError};
+pub use self::contract::{Contract, KeyRule, Preset, ReplyRule, WaitUnit, WhenAbsent};
+#[cfg(feature = "encryption")]
+pub use self::crypto::KeyRing;
+pub use self::engine::credentials::{Credentials, CredentialsRequest};
 #[cfg(feature = "postgres")]
 pub use self::journal::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use self::journal::SqliteJournal;
-pub use self::journal::{
-    Admin, Finding, Journal, JournalError, JournalErrorKind, MemoryJournal, Obstacle, Operation,
-    Operations, Revision, Stats,
-};
-pub use self::monitoring::{CallSummary, Trigger};
+pub use self::journal::{Journal, MemoryJournal};
+pub use self::operation::{Finding, JournalError, JournalErrorKind, Obstacle, Revision};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::outbox::{
     Backlog, Delivery, Outbox, OutboxRow, OutboxRows, Queued, RowState, Worker,
 };
-pub use self::outcome::Outcome;
-pub use self::response::Response;
 pub use self::retry::RetryPolicy;
-#[cfg(feature = "encryption")]
-pub use self::sealing::KeyRing;
+pub use self::telemetry::{CallSummary, Trigger};
+pub use self::types::attempt::{Attempt, Fault};
+pub use self::types::body::{Multipart, Part};
+pub use self::types::class::{Class, Verdict};
+pub use self::types::error::{Error, ErrorKind};
+pub use self::types::invalid::{BoxError, ConfigError};
+pub use self::types::outcome::Outcome;
+pub use self::types::response::Response;
 
 /// The samples in the README and the guides are compiled as tests.
 #[cfg(doctest)]

@@ -6,7 +6,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::time::{Instant, timeout};
 
 use super::name::{OperationName, send_as};
-use crate::invalid::BadRequest;
+use crate::types::invalid::BadRequest;
 use crate::{BoxError, Error, RequestBuilder, Response, RetryPolicy};
 
 const MAX_BODY: usize = 64 << 20;

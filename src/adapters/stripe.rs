@@ -11,7 +11,7 @@ use stripe_client_core::{
 use stripe_shared::ApiErrors;
 
 use super::name::{OperationName, send_as};
-use crate::response::CallReport;
+use crate::types::response::CallReport;
 use crate::{Client, Error, ErrorKind, Outcome, Response};
 
 /// For async-stripe 1.0.0-rc.10. That is a release candidate, so this feature follows its

@@ -10,13 +10,13 @@ use http::{HeaderName, HeaderValue};
 use super::look_up::LookUp;
 use super::target::Target;
 use super::{Client, Shared};
+use crate::admin::Pruner;
 use crate::contract::KeyPlace;
-use crate::credentials::CredentialSource;
+use crate::engine::credentials::CredentialSource;
 use crate::engine::{Engine, Settings};
-use crate::headers::{self, HeaderList, take_secrets};
-use crate::journal::Pruner;
-use crate::runtime::{FOREVER, Tokio};
 use crate::transport::Http;
+use crate::types::headers::{self, HeaderList, take_secrets};
+use crate::types::runtime::{FOREVER, Tokio};
 use crate::{
     Attempt, BoxError, CallSummary, ConfigError, Contract, Credentials, CredentialsRequest,
     Journal, RetryPolicy,
@@ -201,9 +201,10 @@ impl ClientBuilder {
     #[cfg(feature = "rate-limit")]
     pub fn rate_limit(mut self, per_second: u32) -> Self {
         self.settings.rate_limit =
-            per_second.try_into().ok().map(crate::rate_limit::RateLimit::new);
+            per_second.try_into().ok().map(crate::engine::rate_limit::RateLimit::new);
         if self.settings.rate_limit.is_none() {
-            self.headers.fail(crate::invalid::BadRequest::new("the rate limit must be at least 1"));
+            self.headers
+                .fail(crate::types::invalid::BadRequest::new("the rate limit must be at least 1"));
         }
         self
     }
@@ -282,7 +283,7 @@ impl ClientBuilder {
     pub(super) fn assemble(self) -> Client {
         let Self { base, mut settings, http, connect_timeout, look_up, .. } = self;
         #[cfg(feature = "metrics")]
-        crate::monitoring::facade::describe();
+        crate::telemetry::facade::describe();
         let attempt_time = settings.policy.attempt_timeout.min(settings.policy.deadline);
         let transport = Http::new(http, connect_timeout.min(attempt_time * 3 / 4));
         settings.home = base.as_ref().map(|base| Arc::clone(&base.origin));

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
-use crate::runtime::{Runtime, Tokio};
 use crate::transport::ReplyBody;
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{Attempt, Error, ErrorKind, Fault, Outcome, Response};
 
 /// A successful reply whose body is still to be read, from

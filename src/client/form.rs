@@ -3,8 +3,8 @@
 use serde::Serialize;
 use url::form_urlencoded::Serializer;
 
-use crate::invalid::BadRequest;
-use crate::json::Node;
+use crate::types::invalid::BadRequest;
+use crate::types::json::Node;
 
 pub(super) struct Encoded {
     pub(super) text: String,

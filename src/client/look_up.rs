@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::{Client, ClientBuilder, Shared};
-use crate::runtime::FOREVER;
+use crate::types::runtime::FOREVER;
 use crate::{BoxError, Finding, Operation};
 
 type Answer = BoxFuture<'static, Result<Option<Finding>, BoxError>>;

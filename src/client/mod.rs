@@ -24,9 +24,9 @@ pub use self::recovery::Recovery;
 pub use self::request::RequestBuilder;
 use self::target::Target;
 use crate::engine::{Engine, check_name};
-use crate::invalid::BadRequest;
-use crate::runtime::Tokio;
 use crate::transport::Http;
+use crate::types::invalid::BadRequest;
+use crate::types::runtime::Tokio;
 
 /// An HTTP client that repeats a request only where the [`Contract`](crate::Contract) says that
 /// a repeat is harmless.

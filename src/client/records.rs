@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Client, Recovery};
-use crate::journal::{RecordId, rules};
-use crate::response::CallReport;
+use crate::operation::{RecordId, rules};
+use crate::types::response::CallReport;
 use crate::{
     Admin, Error, ErrorKind, Finding, JournalError, JournalErrorKind, Operation, Operations,
     Outcome, Response, Revision,
@@ -19,7 +19,7 @@ pub(crate) struct Own {
 
 impl Own {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn keys(&self) -> crate::sealing::Keys {
+    pub(crate) fn keys(&self) -> crate::crypto::Keys {
         self.admin.store.0.keys()
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use url::{Position, Url};
 
-use crate::invalid::BadRequest;
+use crate::types::invalid::BadRequest;
 
 /// What the `http` crate can hold.
 const MAX_URL_LENGTH: usize = 65_534;

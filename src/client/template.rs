@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
 use super::target::{Target, check_length, check_path, is_absolute};
-use crate::invalid::BadRequest;
+use crate::types::invalid::BadRequest;
 
 /// All but the characters that RFC 3986 leaves unreserved.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

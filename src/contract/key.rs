@@ -8,7 +8,7 @@ use http::HeaderName;
 use serde::{Deserialize, Serialize};
 
 use crate::ConfigError;
-use crate::json::Pointer;
+use crate::types::json::Pointer;
 
 const DEFAULT_MAX_LENGTH: usize = 255;
 /// The length of the keys that we make.

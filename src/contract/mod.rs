@@ -1,6 +1,5 @@
 //! What a server promises: which requests may be repeated, where keys go, and what replies mean.
 
-mod class;
 mod file;
 mod key;
 mod pattern;
@@ -17,7 +16,6 @@ use std::sync::Arc;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-pub use self::class::{Class, Verdict};
 pub use self::key::KeyRule;
 use self::key::header_name;
 pub(crate) use self::key::{KeyPlace, KeyScheme, KeyTerms, usable};
@@ -27,7 +25,7 @@ pub(crate) use self::reply::{Exchange, WaitHeader};
 use self::reply::{Matcher, RetryHint};
 pub use self::reply::{ReplyRule, WaitUnit, WhenAbsent};
 use self::routes::{Route, Routes};
-use crate::ConfigError;
+use crate::{Class, ConfigError};
 
 /// What one server promises about repeated requests. It is plain data: start from a preset or a
 /// file, and add what you know.

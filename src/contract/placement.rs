@@ -6,10 +6,10 @@ use http::{HeaderName, HeaderValue};
 use url::form_urlencoded;
 
 use super::key::{KeyPlace, KeyScheme};
-use crate::body::Body;
-use crate::invalid::BadRequest;
-use crate::json::{self, Pointer};
-use crate::request::{BodyFormat, Request};
+use crate::types::body::Body;
+use crate::types::invalid::BadRequest;
+use crate::types::json::{self, Pointer};
+use crate::types::request::{BodyFormat, Request};
 
 impl KeyScheme {
     /// The key that the caller has already put where the server looks for one.

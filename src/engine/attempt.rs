@@ -11,13 +11,13 @@ use super::lifecycle::Phase;
 use super::redirect::{self, Hop, Redirect};
 use super::run::Run;
 use crate::contract::Exchange;
-use crate::request::{Request, SharedRequest};
-use crate::response::Answer;
 use crate::retry::{Event, retry_after};
-use crate::runtime::{Moment, Runtime};
 use crate::transport::{
     FaultWithCause, Head, Limits, ReplyBody, SendError, Transport, send_within,
 };
+use crate::types::request::{Request, SharedRequest};
+use crate::types::response::Answer;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{BoxError, Fault, Outcome, Verdict};
 
 /// Reading an error page stops here.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::RetryPolicy;
-use crate::invalid::BadRequest;
-use crate::json::Pointer;
-use crate::request::Request;
+use crate::types::invalid::BadRequest;
+use crate::types::json::Pointer;
+use crate::types::request::Request;
 
 const MAX_NAME_LENGTH: usize = 512;
 

@@ -9,17 +9,16 @@ use super::lifecycle::Lifecycle;
 use super::run::{Run, Subject};
 use super::slot::{MOST_GRACE, Slot, grace, write_too_slow};
 use super::stop::Stop;
-use crate::headers::replace_trace_context;
-use crate::journal::rules::{
+use crate::journal::store::{Swap, Swapped};
+use crate::journal::{Durability, SharedStore};
+use crate::operation::rules::{
     self, Admission, Claimant, Identity, OwnToken, Release, Released, Role, Settlement,
 };
-use crate::journal::store::{Swap, Swapped};
-use crate::journal::{
-    Durability, Generation, HolderId, JournalError, RecordId, Revision, SharedStore, Snapshot, Step,
-};
-use crate::request::SharedRequest;
-use crate::response::Answer;
-use crate::runtime::Runtime;
+use crate::operation::{Generation, HolderId, JournalError, RecordId, Revision, Snapshot, Step};
+use crate::types::headers::replace_trace_context;
+use crate::types::request::SharedRequest;
+use crate::types::response::Answer;
+use crate::types::runtime::Runtime;
 use crate::{ErrorKind, Outcome};
 
 /// How often a worker asks a journal that is away to record the end of its run.

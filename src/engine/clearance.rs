@@ -11,18 +11,18 @@ use http::header::AUTHORIZATION;
 use super::Engine;
 use super::attempt::{Outgoing, Tried};
 use super::claim::Claim;
+use super::credentials::{CredentialSource, CredentialsRequest};
 use super::history::History;
 use super::run::{Run, Subject};
 use super::slot::Slot;
 use super::stop::Stop;
 use super::waiting::Gate;
-use crate::credentials::{CredentialSource, CredentialsRequest};
-use crate::headers::fill_in;
-use crate::journal::Snapshot;
-use crate::journal::rules::OwnToken;
-use crate::request::SharedRequest;
-use crate::runtime::{FOREVER, Moment, Runtime};
+use crate::operation::Snapshot;
+use crate::operation::rules::OwnToken;
 use crate::transport::{FaultWithCause, Limits, Transport};
+use crate::types::headers::fill_in;
+use crate::types::request::SharedRequest;
+use crate::types::runtime::{FOREVER, Moment, Runtime};
 use crate::{Credentials, ErrorKind, Fault, Outcome};
 
 /// Why a request did not leave.

@@ -7,12 +7,13 @@ use super::run::{Run, Subject};
 use super::slot::Slot;
 use super::stop::Stop;
 use super::{Ending, Engine};
-use crate::journal::rules::{self, Release, Released, Role, Settlement};
-use crate::journal::{Durability, LastHeard, Stuck};
-use crate::response::CallReport;
+use crate::journal::Durability;
+use crate::operation::rules::{self, Release, Released, Role, Settlement};
+use crate::operation::{LastHeard, Stuck};
 use crate::retry::is_lasting_refusal;
-use crate::runtime::Runtime;
 use crate::transport::Transport;
+use crate::types::response::CallReport;
+use crate::types::runtime::Runtime;
 use crate::{Class, Error, ErrorKind, JournalError, Outcome, Response, Verdict};
 
 /// The server's last word, and the body if the call asked to stream it.

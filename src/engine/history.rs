@@ -1,16 +1,15 @@
 //! What a run's attempts have shown so far.
 
-use super::Engine;
 use super::attempt::{Reply, Tried};
 use super::claim::Claim;
 use super::clearance::window_left;
 use super::redirect::Hop;
 use super::run::Run;
-use super::trace;
-use crate::response::CallReport;
+use super::{Engine, trace};
 use crate::retry::{Decision, Event, Situation, Success, learn};
-use crate::runtime::{Moment, Runtime};
 use crate::transport::Transport;
+use crate::types::response::CallReport;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{Attempt, BoxError, Class, ErrorKind, Fault, Outcome};
 
 pub(super) struct History<B> {
@@ -177,7 +176,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         trace::attempt(&attempt, decision == Decision::Answer);
         #[cfg(feature = "metrics")]
         {
-            use crate::monitoring::{Labels, facade};
+            use crate::telemetry::{Labels, facade};
             let labels = Labels::new(self.settings.home.as_ref(), &run.origin, run.route_label());
             facade::attempt(&labels, &attempt);
         }

@@ -13,11 +13,12 @@ use super::lifecycle::Phase;
 use super::run::Run;
 use super::slot::{Slot, grace};
 use super::{Ending, Engine, prepare};
-use crate::journal::rules::{self, IfNotApplied, Look, Looked};
-use crate::journal::{Durability, Lenient, Open, Record, Stuck};
-use crate::response::CallReport;
-use crate::runtime::{Moment, Runtime};
+use crate::journal::Durability;
+use crate::operation::rules::{self, IfNotApplied, Look, Looked};
+use crate::operation::{Lenient, Open, Record, Stuck};
 use crate::transport::Transport;
+use crate::types::response::CallReport;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{Error, ErrorKind, Finding, Operation, Outcome, Response, Verdict};
 
 /// Who asks, and about what.

@@ -4,12 +4,15 @@ mod attempt;
 mod call;
 mod claim;
 mod clearance;
+pub(crate) mod credentials;
 mod delivery;
 mod ending;
 mod history;
 mod lifecycle;
 mod look_up;
 mod prepare;
+#[cfg(feature = "rate-limit")]
+pub(crate) mod rate_limit;
 mod redirect;
 mod resume;
 mod run;
@@ -37,8 +40,8 @@ use self::run::Run;
 pub(crate) use self::settings::Settings;
 use self::stop::Stop;
 use crate::retry::{Budgets, Decision, decide};
-use crate::runtime::{Moment, Runtime};
 use crate::transport::Transport;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{Error, Trigger};
 
 pub(crate) struct Engine<T, R> {

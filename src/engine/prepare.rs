@@ -9,14 +9,14 @@ use uuid::Uuid;
 use super::call::{Call, Options, check_name};
 use super::run::{Run, Subject};
 use super::settings::Settings;
-use crate::body::Body;
 use crate::contract::{KeyTerms, check_key};
-use crate::headers::{fill_in, take_secrets};
-use crate::invalid::BadRequest;
-use crate::journal::rules::{NewRecord, Role};
-use crate::journal::{Fingerprint, RecordId, StoredRequest};
-use crate::request::{Request, SharedRequest};
-use crate::runtime::Moment;
+use crate::operation::rules::{NewRecord, Role};
+use crate::operation::{Fingerprint, RecordId, StoredRequest};
+use crate::types::body::Body;
+use crate::types::headers::{fill_in, take_secrets};
+use crate::types::invalid::BadRequest;
+use crate::types::request::{Request, SharedRequest};
+use crate::types::runtime::Moment;
 use crate::{Class, Contract};
 
 /// A call that cannot be sent as written.

@@ -6,9 +6,9 @@ use url::Url;
 
 use super::run::Run;
 use super::settings::Settings;
-use crate::body::Body;
-use crate::request::{Request, SharedRequest};
-use crate::response::Answer;
+use crate::types::body::Body;
+use crate::types::request::{Request, SharedRequest};
+use crate::types::response::Answer;
 
 const MAX_HOPS: u8 = 10;
 

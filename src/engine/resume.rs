@@ -11,12 +11,13 @@ use super::run::{Run, Subject};
 use super::slot::{MOST_GRACE, Slot};
 use super::watch::Watch;
 use super::{Engine, trace};
-use crate::body::Body;
-use crate::journal::rules::{self, IfNotApplied, Role};
-use crate::journal::{Generation, Open, Record, RecordId, SharedStore, Snapshot};
-use crate::response::CallReport;
-use crate::runtime::{Moment, Runtime};
+use crate::journal::SharedStore;
+use crate::operation::rules::{self, IfNotApplied, Role};
+use crate::operation::{Generation, Open, Record, RecordId, Snapshot};
 use crate::transport::Transport;
+use crate::types::body::Body;
+use crate::types::response::CallReport;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{Error, ErrorKind, Operation, Outcome, Response, RetryPolicy, Trigger};
 
 /// What a deadline must leave for the journal, beside one whole attempt.

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
 
+use super::credentials::CredentialSource;
 use crate::contract::KeyScheme;
-use crate::credentials::CredentialSource;
-use crate::journal::rules::{NewRecord, Role};
-use crate::journal::{Generation, Record, RecordId};
-use crate::monitoring::route_label;
-use crate::request::SharedRequest;
-use crate::response::CallReport;
-use crate::runtime::Moment;
+use crate::operation::rules::{NewRecord, Role};
+use crate::operation::{Generation, Record, RecordId};
+use crate::telemetry::route_label;
+use crate::types::request::SharedRequest;
+use crate::types::response::CallReport;
+use crate::types::runtime::Moment;
 use crate::{Class, Contract, RetryPolicy};
 
 pub(super) struct Run<'a> {

@@ -7,9 +7,11 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 
 use super::call::Storage;
-use crate::credentials::CredentialSource;
-use crate::journal::rules::Resumer;
-use crate::journal::{Open, Pruner, SharedStore};
+use super::credentials::CredentialSource;
+use crate::admin::Pruner;
+use crate::journal::SharedStore;
+use crate::operation::Open;
+use crate::operation::rules::Resumer;
 use crate::{Attempt, BoxError, CallSummary, Contract, Finding, Operation, RetryPolicy};
 
 type AttemptObserver = Box<dyn Fn(&Attempt) + Send + Sync>;
@@ -39,7 +41,7 @@ pub(crate) struct Settings {
     pub(crate) quiet_period: Duration,
     pub(crate) shutdown_grace: Duration,
     #[cfg(feature = "rate-limit")]
-    pub(crate) rate_limit: Option<crate::rate_limit::RateLimit>,
+    pub(crate) rate_limit: Option<crate::engine::rate_limit::RateLimit>,
 }
 
 impl Default for Settings {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::journal::{Durability, JournalError, Record, RecordId, SharedStore, Snapshot, Step};
-use crate::runtime::Runtime;
+use crate::journal::{Durability, SharedStore};
+use crate::operation::{JournalError, Record, RecordId, Snapshot, Step};
+use crate::types::runtime::Runtime;
 
 /// A write that ends a run gets the first even past the deadline, and never more than the second:
 /// by then the caller would rather have its answer.

@@ -9,9 +9,9 @@ use super::lifecycle::Phase;
 use super::run::Run;
 use super::slot::MOST_GRACE;
 use super::stop::Stop;
-use crate::journal::rules::Released;
-use crate::runtime::Runtime;
+use crate::operation::rules::Released;
 use crate::transport::Transport;
+use crate::types::runtime::Runtime;
 use crate::{ErrorKind, Outcome};
 
 /// How often a run looks at an empty budget: first, and at the slowest.

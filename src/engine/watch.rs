@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Engine;
 use super::run::Run;
 use super::settings::Settings;
-use crate::monitoring::Labels;
-use crate::runtime::{Moment, Runtime};
+use crate::telemetry::Labels;
+use crate::types::runtime::{Moment, Runtime};
 use crate::{CallSummary, Class, Error, Response, Trigger};
 
 /// It reports once: at [`end`](Self::end), or else when it is dropped. It is empty, and does
@@ -67,7 +67,7 @@ impl<R: Runtime> Watch<'_, R> {
         let duration = runtime.now().since(started);
         let summary = CallSummary { trigger, labels: &labels, is_read, result, duration };
         #[cfg(feature = "metrics")]
-        crate::monitoring::facade::call(&summary);
+        crate::telemetry::facade::call(&summary);
         // A broken observer must not cost the caller the answer to a charge.
         if let Some(observer) = &settings.on_call
             && catch_unwind(AssertUnwindSafe(|| observer(&summary))).is_err()

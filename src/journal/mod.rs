@@ -1,31 +1,24 @@
-//! The memory of operations: the record, the rules for changing it, the stores that hold it, and
-//! the operator's tools.
+//! The stores that hold records: in memory, in SQLite and in PostgreSQL. They know no rules.
 
-mod admin;
-mod error;
-mod record;
-pub(crate) mod rules;
+mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod row;
+mod shared;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 pub(crate) mod store;
 
 use std::sync::Arc;
 
-pub(crate) use self::admin::Pruner;
-#[cfg(feature = "encryption")]
-pub(crate) use self::admin::Rekeyed;
-pub use self::admin::{Admin, Operation, Operations, Stats};
-pub use self::error::{JournalError, JournalErrorKind};
-pub use self::record::Revision;
-pub(crate) use self::record::{
-    Closure, Entry, Fingerprint, Generation, Holder, HolderId, LastHeard, Lenient, Open, Record,
-    RecordId, Settled, State, StoredBody, StoredRequest, Stuck,
-};
-pub use self::rules::{Finding, Obstacle};
-pub use self::store::MemoryJournal;
+pub use self::memory::MemoryJournal;
 #[cfg(feature = "postgres")]
-pub use self::store::PostgresJournal;
+pub use self::postgres::PostgresJournal;
+pub(crate) use self::shared::SharedStore;
 #[cfg(feature = "sqlite")]
-pub use self::store::SqliteJournal;
-pub(crate) use self::store::{Durability, SharedStore, Snapshot, Step, Store};
+pub use self::sqlite::SqliteJournal;
+pub(crate) use self::store::{Durability, Store};
 
 /// Where a client records its operations: [`MemoryJournal`], `SqliteJournal` or
 /// `PostgresJournal`. Clones of one journal, and references to it, share its records.

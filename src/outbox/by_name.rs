@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Outbox;
 use super::schedule::limited;
 use super::table::{Lease, PutBack, RowId, RowState, Stored};
+use crate::crypto::Keys;
 use crate::engine::{Sending, Turn};
-use crate::journal::RecordId;
-use crate::response::CallReport;
-use crate::runtime::{Runtime, Tokio};
-use crate::sealing::Keys;
+use crate::operation::RecordId;
+use crate::types::response::CallReport;
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{Client, Error, ErrorKind, JournalError, Operation, Outcome, Response};
 
 /// How long a worker may have a row without sending it, before `deliver` does.

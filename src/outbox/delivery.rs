@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::journal::RecordId;
+use crate::operation::RecordId;
 use crate::{Error, Outcome, Response};
 
 /// How a queued request ended, or that it is stuck. See [`Worker::on_outcome`](crate::Worker::on_outcome).

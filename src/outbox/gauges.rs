@@ -1,7 +1,7 @@
 //! The outbox's depth and lag, as gauges.
 
 use super::{Backlog, Outbox};
-use crate::monitoring::gauges::{Gauge, keep_fresh};
+use crate::telemetry::gauges::{Gauge, keep_fresh};
 
 const ROWS: Gauge = Gauge { name: "onceward_outbox_rows", help: "Requests that are owed" };
 const DUE: Gauge = Gauge {

@@ -7,8 +7,8 @@ use super::Outbox;
 use super::row::reason;
 use super::table::{RowId, RowState, Stored};
 use crate::JournalError;
-use crate::journal::RecordId;
-use crate::sealing::Keys;
+use crate::crypto::Keys;
+use crate::operation::RecordId;
 
 /// An outbox's rows, oldest first, read a page at a time.
 ///

@@ -1,9 +1,9 @@
 //! An operator's work on a row. It sends nothing, and needs no contract or credentials.
 
 use super::{Outbox, OutboxRow};
+use crate::crypto::Keys;
 use crate::engine::Owed;
-use crate::journal::RecordId;
-use crate::sealing::Keys;
+use crate::operation::RecordId;
 use crate::{Admin, Finding, JournalError, JournalErrorKind, Operation, Outcome, Revision};
 
 /// `journal` must be **the workers' journal**. Any other knows nothing of what they have sent.

@@ -7,9 +7,9 @@ use humantime::format_duration;
 
 use super::row::{self, Row};
 use super::traceparent::TraceParent;
-use crate::invalid::BadRequest;
+use crate::crypto::Keys;
 use crate::journal::SharedStore;
-use crate::sealing::Keys;
+use crate::types::invalid::BadRequest;
 use crate::{ConfigError, RequestBuilder};
 
 const DEFAULT_VALID_FOR: Duration = Duration::from_secs(3 * 24 * 60 * 60);

@@ -3,8 +3,8 @@
 use super::Outbox;
 use super::row::{self, reason};
 use super::table::{Rewrite, RowId, Stored};
-use crate::journal::Rekeyed;
-use crate::sealing::Keys;
+use crate::admin::Rekeyed;
+use crate::crypto::Keys;
 use crate::{Admin, JournalError, JournalErrorKind};
 
 impl Outbox {

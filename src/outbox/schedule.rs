@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::Wait;
-use crate::runtime::FOREVER;
+use crate::types::runtime::FOREVER;
 
 const DEFAULT_SECONDS: [u64; 7] = [5, 15, 60, 180, 600, 1800, 3600];
 /// So that a wait of zero, or a limit which has just passed, cannot make a row spin.

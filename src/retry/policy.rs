@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::contract::usable;
-use crate::invalid::BadRequest;
-use crate::runtime::FOREVER;
+use crate::types::invalid::BadRequest;
+use crate::types::runtime::FOREVER;
 
 /// How often and for how long a call tries. Whether a repeat is allowed at all is for the
 /// [`Contract`](crate::Contract) to say.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName};
 
-use crate::runtime::FOREVER;
+use crate::types::runtime::FOREVER;
 use crate::{Contract, WaitUnit};
 
 static RETRY_AFTER_MS: HeaderName = HeaderName::from_static("retry-after-ms");

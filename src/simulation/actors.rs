@@ -9,8 +9,8 @@ use super::port::Port;
 use super::process::{ORIGIN, Process, operation_of};
 use super::scenario::{Role, Scenario};
 use super::trace::{Event, Report};
-use crate::journal::rules;
-use crate::runtime::Runtime;
+use crate::operation::rules;
+use crate::types::runtime::Runtime;
 use crate::{Error, ErrorKind, JournalErrorKind, Operation, Response};
 
 pub(super) const HOUR: Duration = Duration::from_secs(60 * 60);

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::scenario::{RETENTION, Role, Scenario};
-use crate::journal::store::{Timestamp, millis};
-use crate::runtime::Moment;
+use crate::operation::{Timestamp, millis};
+use crate::types::runtime::Moment;
 
 const START_MILLIS: i64 = 1_800_000_000_000;
 /// No schedule lasts long enough for the clock to catch up with a claim again.

@@ -1,8 +1,9 @@
 //! A store on the virtual clock, whose unsynced writes can be lost.
 
 use super::trace::Glimpse;
-use crate::journal::store::{Listed, Page, Swap, Swapped, Times, Timestamp};
-use crate::journal::{Durability, RecordId, Snapshot, State};
+use crate::journal::Durability;
+use crate::journal::store::{Listed, Page, Swap, Swapped};
+use crate::operation::{RecordId, Snapshot, State, Times, Timestamp};
 
 #[derive(Clone)]
 struct Row {

@@ -8,7 +8,7 @@ use super::scenario::{KEEP, Rule, VALID_FOR};
 use super::trace::{Event, Report};
 use crate::ErrorKind;
 use crate::engine::{Owed, Sending, Turn};
-use crate::runtime::{FOREVER, Runtime};
+use crate::types::runtime::{FOREVER, Runtime};
 
 /// How many turns a worker takes. The last one must get to the row's end.
 const TURNS: usize = 2;

@@ -17,12 +17,13 @@ use super::server::Reply;
 use super::trace::{Event, Sent};
 use super::world::{Call, Flight, Heard, World};
 use crate::Fault;
-use crate::body::Body;
+use crate::journal::Store;
 use crate::journal::store::{self, Cursor, Filter, Page, Prune, Pruned, Swap, Swapped};
-use crate::journal::{RecordId, Snapshot, Store};
-use crate::request::Request;
-use crate::runtime::{Moment, Runtime};
+use crate::operation::{RecordId, Snapshot};
 use crate::transport::{FaultWithCause, Head, Progress, ReplyBody, SendError, Stage, Transport};
+use crate::types::body::Body;
+use crate::types::request::Request;
+use crate::types::runtime::{Moment, Runtime};
 
 #[derive(Clone)]
 pub(super) struct Port {

@@ -13,12 +13,13 @@ use super::scenario::{
 };
 use super::trace::{Event, Report};
 use super::world;
-use crate::body::Body;
-use crate::credentials::CredentialSource;
+use crate::engine::credentials::CredentialSource;
 use crate::engine::{Call, Engine, Options, Settings};
-use crate::invalid::BadRequest;
-use crate::journal::{RecordId, SharedStore};
-use crate::request::Request;
+use crate::journal::SharedStore;
+use crate::operation::RecordId;
+use crate::types::body::Body;
+use crate::types::invalid::BadRequest;
+use crate::types::request::Request;
 use crate::{
     Admin, Contract, Credentials, Error, KeyRule, Operation, Outcome, ReplyRule, Response,
     RetryPolicy, Verdict,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::scenario::Rule;
-use crate::journal::{Entry, Snapshot, State};
+use crate::operation::{Entry, Snapshot, State};
 
 /// What is stored in place of `new`. `None` deletes the record.
 pub(super) fn rewrite(rule: Rule, old: Option<&Snapshot>, mut new: Entry) -> Option<Entry> {

@@ -14,8 +14,9 @@ use super::server::{Reply, Server};
 use super::trace::{Event, Sent, Trace};
 use super::without;
 use crate::engine::Lifecycle;
-use crate::journal::store::{Page, Swap, Swapped, Times};
-use crate::journal::{Durability, RecordId, Snapshot, State};
+use crate::journal::Durability;
+use crate::journal::store::{Page, Swap, Swapped};
+use crate::operation::{RecordId, Snapshot, State, Times};
 use crate::{Fault, Finding, JournalError};
 
 pub(super) struct World {

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{FaultWithCause, Progress, SendError, Stage};
 use crate::Fault;
-use crate::causes::{Cause, causes, find};
+use crate::types::causes::{Cause, causes, find};
 
 /// There are two proofs that the server did nothing: no connection took the request, or an
 /// HTTP/2 server disowned it. All else is doubt.

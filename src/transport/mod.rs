@@ -12,7 +12,7 @@ use http::{HeaderMap, StatusCode};
 pub(crate) use self::network::Http;
 pub(crate) use self::progress::{Progress, Stage};
 pub(crate) use self::timed::{Limits, send_within};
-use crate::request::Request;
+use crate::types::request::Request;
 use crate::{BoxError, Fault};
 
 /// The network, behind a seam that a simulation can fill. It has no timeouts but the one for

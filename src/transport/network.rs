@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{FaultWithCause, Head, Progress, ReplyBody, SendError, Transport, failure, outgoing};
-use crate::request::Request;
+use crate::types::request::Request;
 use crate::{BoxError, ConfigError, Fault};
 
 /// Servers close an idle connection after as little as two seconds, and a close that crosses a

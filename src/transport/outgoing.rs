@@ -14,8 +14,8 @@ use http_body::{Frame, SizeHint};
 
 use super::progress::Reporter;
 use super::{Progress, Stage};
-use crate::body::{Body, Piece, PieceReader};
-use crate::request::Request;
+use crate::types::body::{Body, Piece, PieceReader};
+use crate::types::request::Request;
 
 /// The most that a connection gets at once, so that its asking for more shows progress.
 const FRAME: usize = 64 * 1024;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{FaultWithCause, Head, Progress, SendError, Transport};
 use crate::Fault;
-use crate::request::Request;
-use crate::runtime::Runtime;
+use crate::types::request::Request;
+use crate::types::runtime::Runtime;
 
 /// How long one request may take, from now to its reply's last byte.
 #[derive(Debug, Clone, Copy)]

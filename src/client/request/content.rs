@@ -10,11 +10,11 @@ use http::header::CONTENT_TYPE;
 use serde::Serialize;
 
 use super::RequestBuilder;
-use crate::body::{Body, FileRef, OneShot, Piece};
 use crate::client::form;
-use crate::headers::HeaderList;
-use crate::invalid::BadRequest;
-use crate::runtime::{Runtime, Tokio};
+use crate::types::body::{Body, FileRef, OneShot, Piece};
+use crate::types::headers::HeaderList;
+use crate::types::invalid::BadRequest;
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{BoxError, Multipart};
 
 pub(super) enum Content {

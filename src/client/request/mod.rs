@@ -15,13 +15,13 @@ use super::Client;
 use super::form::{self, Encoded};
 use super::target::{Target, check_length, check_path};
 use super::template::Template;
-use crate::body::Body;
 use crate::engine::{Options, Storage};
-use crate::headers::{self, HeaderList};
-use crate::invalid::BadRequest;
-use crate::json::Pointer;
-use crate::request::HeaderNames;
-use crate::runtime::FOREVER;
+use crate::types::body::Body;
+use crate::types::headers::{self, HeaderList};
+use crate::types::invalid::BadRequest;
+use crate::types::json::Pointer;
+use crate::types::request::HeaderNames;
+use crate::types::runtime::FOREVER;
 use crate::{Class, RetryPolicy};
 
 /// One request, as it is being written. Mistakes are reported by [`send`](Self::send), before
@@ -234,7 +234,7 @@ impl RequestBuilder {
 
     /// Has `send` report `problem` as it does any other mistake in the request.
     #[cfg(any(feature = "middleware", feature = "tower"))]
-    pub(crate) fn invalid(mut self, problem: crate::invalid::BadRequest) -> Self {
+    pub(crate) fn invalid(mut self, problem: crate::types::invalid::BadRequest) -> Self {
         self.headers.fail(problem);
         self
     }

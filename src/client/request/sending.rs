@@ -2,12 +2,12 @@
 
 use super::RequestBuilder;
 use super::content::Content;
-use crate::body::Body;
 use crate::engine::{Call, Finished};
-use crate::invalid::BadRequest;
-use crate::request::Request;
-use crate::response::CallReport;
-use crate::runtime::{Runtime, Tokio};
+use crate::types::body::Body;
+use crate::types::invalid::BadRequest;
+use crate::types::request::Request;
+use crate::types::response::CallReport;
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{Class, Client, Download, Error, ErrorKind, Outcome, Response, Trigger};
 
 impl RequestBuilder {

@@ -18,7 +18,7 @@ use self::convert::{Flaw, Place};
 use self::format::{Document, Retention, VersionOnly};
 use super::Contract;
 use crate::ConfigError;
-use crate::json::Node;
+use crate::types::json::Node;
 
 const MAX_MIB: u64 = 16;
 

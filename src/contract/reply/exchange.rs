@@ -8,7 +8,7 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 
-use crate::request::media_type;
+use crate::types::request::media_type;
 
 /// A reply, and as much of its request as reading it takes.
 #[derive(Debug)]

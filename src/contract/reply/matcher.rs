@@ -6,7 +6,7 @@ use super::ReplyRule;
 use super::exchange::{Exchange, LazyBody};
 use crate::contract::key::header_name;
 use crate::contract::pattern::{NormalPath, Pattern};
-use crate::json::Pointer;
+use crate::types::json::Pointer;
 use crate::{ConfigError, Verdict};
 
 /// A [`ReplyRule`] that has been checked, with its patterns parsed.

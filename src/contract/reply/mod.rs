@@ -14,7 +14,8 @@ pub(crate) use self::headers::WaitHeader;
 pub use self::headers::{WaitUnit, WhenAbsent};
 pub(super) use self::matcher::Matcher;
 pub use self::rule::ReplyRule;
-use super::{Contract, Verdict};
+use super::Contract;
+use crate::Verdict;
 
 /// What a reply means.
 #[derive(Debug, Clone, PartialEq)]

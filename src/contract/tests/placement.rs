@@ -5,9 +5,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::KeyRule;
-use crate::body::Body;
 use crate::contract::{KeyScheme, check_key};
-use crate::request::Request;
+use crate::types::body::Body;
+use crate::types::request::Request;
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::owed::{Owed, Queued};
 use crate::engine::Engine;
 use crate::engine::slot::{MOST_GRACE, Slot};
-use crate::journal::rules::{self, IfNotApplied, Standing, Want};
-use crate::journal::{Closure, Record, RecordId, SharedStore, Snapshot, Step};
-use crate::runtime::{Runtime, Tokio};
+use crate::journal::SharedStore;
+use crate::operation::rules::{self, IfNotApplied, Standing, Want};
+use crate::operation::{Closure, Record, RecordId, Snapshot, Step};
 use crate::transport::Transport;
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{Admin, Finding, JournalError, JournalErrorKind, Outcome, Revision};
 
 impl<T: Transport, R: Runtime> Engine<T, R> {

@@ -20,14 +20,15 @@ use super::look_up::{LookedUp, Question};
 use super::run::{Run, Subject};
 use super::slot::{MOST_GRACE, Slot};
 use super::{Engine, prepare, trace};
-use crate::body::Body;
-use crate::headers::fill_in;
-use crate::invalid::BadRequest;
-use crate::journal::rules::{self, IfNotApplied, Role, Row, Standing, Want};
-use crate::journal::{Closure, Durability, JournalError, Record, Snapshot, State};
-use crate::response::CallReport;
-use crate::runtime::Runtime;
+use crate::journal::Durability;
+use crate::operation::rules::{self, IfNotApplied, Role, Row, Standing, Want};
+use crate::operation::{Closure, JournalError, Record, Snapshot, State};
 use crate::transport::Transport;
+use crate::types::body::Body;
+use crate::types::headers::fill_in;
+use crate::types::invalid::BadRequest;
+use crate::types::response::CallReport;
+use crate::types::runtime::Runtime;
 use crate::{Class, Error, ErrorKind, Obstacle, Outcome, Response, Trigger};
 
 /// How the turn's run ended, if it had one.

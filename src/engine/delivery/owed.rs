@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::call::Call;
-use crate::journal::rules::{Row, Want};
-use crate::journal::{Fingerprint, Record, RecordId};
-use crate::request::SharedRequest;
-use crate::runtime::Moment;
+use crate::operation::rules::{Row, Want};
+use crate::operation::{Fingerprint, Record, RecordId};
+use crate::types::request::SharedRequest;
+use crate::types::runtime::Moment;
 use crate::{Class, Error, Response};
 
 /// A queued request.

@@ -9,10 +9,10 @@ use super::Sent;
 use super::owed::{OriginHealth, Turn, Wait};
 use crate::engine::Engine;
 use crate::engine::run::Run;
-use crate::journal::{Open, Snapshot, rules};
-use crate::response::CallReport;
-use crate::runtime::Runtime;
+use crate::operation::{Open, Snapshot, rules};
 use crate::transport::Transport;
+use crate::types::response::CallReport;
+use crate::types::runtime::Runtime;
 use crate::{Error, ErrorKind, Fault, JournalError, Obstacle, Outcome};
 
 /// A row in doubt gets a turn when this much of its time for sending is left, outage or not.

@@ -10,12 +10,12 @@ use url::Url;
 
 use super::Unreadable;
 use crate::RetryPolicy;
-use crate::body::Body;
 use crate::engine::{Call, Options, Storage};
-use crate::invalid::BadRequest;
-use crate::journal::RecordId;
-use crate::json::Pointer;
-use crate::request::Request;
+use crate::operation::RecordId;
+use crate::types::body::Body;
+use crate::types::invalid::BadRequest;
+use crate::types::json::Pointer;
+use crate::types::request::Request;
 
 const MAX_BODY_AND_CONTEXT: usize = 4 << 20;
 
@@ -24,7 +24,7 @@ struct Head {
     #[serde(with = "http_serde::method")]
     method: Method,
     url: Url,
-    #[serde(with = "crate::header_pairs")]
+    #[serde(with = "crate::types::header_pairs")]
     headers: HeaderMap,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     context: Option<String>,

@@ -17,12 +17,12 @@ use url::Position;
 #[cfg(feature = "encryption")]
 pub(crate) use self::sealed::reseal;
 use super::traceparent::TraceParent;
-use crate::digest::Digest;
+use crate::crypto::{KeyId, Keys, Unopened};
 use crate::engine::Call;
-use crate::invalid::BadRequest;
-use crate::journal::RecordId;
-use crate::runtime::FOREVER;
-use crate::sealing::{KeyId, Keys, Unopened};
+use crate::operation::RecordId;
+use crate::types::digest::Digest;
+use crate::types::invalid::BadRequest;
+use crate::types::runtime::FOREVER;
 
 pub(crate) const FORMAT: u32 = 1;
 /// The longest text that is written or read.
@@ -56,7 +56,7 @@ pub(crate) enum Unreadable {
     SealedReason(Unopened),
     #[cfg(feature = "encryption")]
     #[error(transparent)]
-    Unsealable(crate::sealing::Unsealable),
+    Unsealable(crate::crypto::Unsealable),
 }
 
 impl Unreadable {

@@ -5,9 +5,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Unreadable;
-use crate::digest::Digest;
-use crate::journal::RecordId;
-use crate::sealing::{KeyId, Keys};
+use crate::crypto::{KeyId, Keys};
+use crate::operation::RecordId;
+use crate::types::digest::Digest;
 
 const START: &str = "sealed:";
 

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{Envelope, Unreadable};
-use crate::digest::{Digest, Hasher};
-use crate::sealing::{Keys, Unsealable};
+use crate::crypto::{Keys, Unsealable};
+use crate::types::digest::{Digest, Hasher};
 
 impl Envelope<'_> {
     /// Every other field must be set already.

@@ -19,8 +19,8 @@ pub use self::backlog::Backlog;
 pub use self::stored::RowState;
 pub(crate) use self::stored::{Progress, Stored};
 use crate::JournalError;
-use crate::journal::RecordId;
-use crate::runtime::FOREVER;
+use crate::operation::RecordId;
+use crate::types::runtime::FOREVER;
 
 /// Of the tables. Each row has a format of its own.
 const FORMAT_VERSION: i32 = 1;

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::RowId;
+use crate::crypto::Keys;
 use crate::engine::Owed;
-use crate::journal::RecordId;
+use crate::operation::RecordId;
 use crate::outbox::row::{self, Row, Unreadable};
 use crate::outbox::traceparent::TraceParent;
-use crate::runtime::Moment;
-use crate::sealing::Keys;
+use crate::types::runtime::Moment;
 
 const MAX_REASON_CHARS: usize = 400;
 

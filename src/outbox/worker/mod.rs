@@ -21,7 +21,7 @@ use self::run::Run;
 use super::schedule::Schedule;
 use super::table::Lease;
 use super::{Delivery, Outbox};
-use crate::runtime::FOREVER;
+use crate::types::runtime::FOREVER;
 use crate::{BoxError, Client, JournalError, JournalErrorKind};
 
 const MAX_CONCURRENCY: usize = 65_536;

@@ -14,9 +14,9 @@ use super::feed::{Feed, Until};
 use super::holdings::Holdings;
 use super::outage::Outage;
 use super::recorder::Recorder;
+use crate::crypto::Keys;
 use crate::outbox::schedule::jittered;
 use crate::outbox::table::{Lane, Lease, Table, TableFuture};
-use crate::sealing::Keys;
 use crate::{JournalError, JournalErrorKind};
 
 /// A connection can die without a word.

@@ -10,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::recorder::Report;
 use super::run::Run;
 use crate::engine::{OriginHealth, Owed, Sending, Turn, Wait};
-use crate::journal::RecordId;
+use crate::operation::RecordId;
 use crate::outbox::schedule::{jittered, limited};
 use crate::outbox::table::{Progress, PutBack, RowId, RowState, Stored};
 use crate::outbox::traceparent::TraceParent;

@@ -3,7 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use crate::RetryPolicy;
-use crate::runtime::{FOREVER, Runtime, Tokio};
+use crate::types::runtime::{FOREVER, Runtime, Tokio};
 
 const SECOND: Duration = Duration::from_secs(1);
 

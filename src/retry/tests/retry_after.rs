@@ -6,7 +6,7 @@ use httpdate::fmt_http_date;
 use proptest::prelude::*;
 
 use crate::retry::retry_after;
-use crate::runtime::FOREVER;
+use crate::types::runtime::FOREVER;
 use crate::{Contract, WaitUnit};
 
 /// Sunday, 1 March 2026, at noon.

@@ -14,10 +14,10 @@ use super::{
     Amount, Backlog, FORMAT_VERSION, IfMissing, Lane, Lease, PutBack, RowId, Stored, Table,
     TableFuture, Token, millis,
 };
-use crate::journal::RecordId;
+use crate::db::postgres::{self, Commit, Content, Database, PostgresError, Tables, Transaction};
+use crate::operation::RecordId;
 use crate::outbox::row::escape;
-use crate::postgres::{self, Commit, Content, Database, PostgresError, Tables, Transaction};
-use crate::runtime::{Runtime, Tokio};
+use crate::types::runtime::{Runtime, Tokio};
 use crate::{ConfigError, JournalError, JournalErrorKind};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");

@@ -6,7 +6,7 @@ use tokio_postgres::{Error, Row};
 
 use crate::outbox::row::{FORMAT, MAX_SIZE, unescape};
 use crate::outbox::table::{Backlog, PAGE, Progress, RowState, Stored, stored};
-use crate::runtime::Moment;
+use crate::types::runtime::Moment;
 
 /// The parameter is text, which every driver can bind.
 pub(crate) const INSERT: &str = "\

@@ -15,8 +15,8 @@ pub(crate) use self::statements::INSERT;
 use super::{
     Amount, Backlog, IfMissing, Lane, Lease, PutBack, RowId, Stored, Table, TableFuture, Token,
 };
-use crate::journal::RecordId;
-use crate::runtime::{Moment, Runtime, Tokio};
+use crate::operation::RecordId;
+use crate::types::runtime::{Moment, Runtime, Tokio};
 use crate::{ConfigError, JournalError};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");

@@ -5,13 +5,13 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde_json::{Value, json};
 
-use crate::journal::RecordId;
+use crate::operation::RecordId;
 use crate::outbox::row::{FORMAT, MAX_SIZE, escape, unescape};
 use crate::outbox::table::{
     Amount, Backlog, Lane, Lease, PAGE, Progress, PutBack, RowId, RowState, Stored, Token, millis,
     stored,
 };
-use crate::runtime::Moment;
+use crate::types::runtime::Moment;
 
 /// A trigger makes the entry in `onceward_outbox`.
 pub(crate) const INSERT: &str = "INSERT INTO onceward_outbox_requests (request) VALUES (?1)";

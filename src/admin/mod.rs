@@ -1,0 +1,217 @@
+//! An operator's work on a journal.
+
+mod listing;
+mod operation;
+mod pruning;
+#[cfg(feature = "encryption")]
+mod rekeying;
+mod stats;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use futures_util::{Stream, stream};
+
+pub use self::listing::Operations;
+use self::listing::Walk;
+pub use self::operation::Operation;
+pub(crate) use self::pruning::Pruner;
+#[cfg(feature = "encryption")]
+pub(crate) use self::rekeying::Rekeyed;
+pub use self::stats::Stats;
+use crate::journal::store::{Cursor, Filter, Listed, Prune, Stage};
+use crate::journal::{Journal, SharedStore};
+use crate::operation::rules::{self, IfNotApplied, Refusal, Resumer};
+use crate::operation::{Finding, JournalError, RecordId, Revision, Snapshot, Step};
+
+/// How many records are erased at once, so that they share a commit.
+const ERASE_BATCH: usize = 32;
+
+/// A whole journal, across origins and scopes, as a back office or the command line sees it. It
+/// sends nothing. A [`Client`](crate::Client) has the same tools for its own operations.
+#[derive(Debug, Clone)]
+pub struct Admin {
+    pub(crate) store: SharedStore,
+}
+
+impl Admin {
+    /// The tools for this journal.
+    pub fn new(journal: impl Journal) -> Self {
+        Self { store: journal.store() }
+    }
+
+    /// Every open operation. With no contract or credentials at hand, each is judged by its
+    /// record alone.
+    pub fn pending(&self) -> Operations {
+        Operations::new(Walk::new(&self.store, Filter::all(Stage::Open)), None)
+    }
+
+    /// The operations that have this name or key. It reads through the whole journal.
+    pub async fn find(&self, name_or_key: &str) -> Result<Vec<Operation>, JournalError> {
+        let mut found = Vec::new();
+        // A record that settles meanwhile moves to the later stage, so none is missed.
+        for stage in [Stage::Open, Stage::Settled] {
+            let filter = Filter { name_or_key: Some(name_or_key.into()), ..Filter::all(stage) };
+            let mut walk = Walk::new(&self.store, filter);
+            let earlier = found.len();
+            while let Some(listed) = walk.next().await? {
+                if found[..earlier].iter().all(|seen: &Operation| seen.id != listed.id) {
+                    found.extend(self.status(listed.id, None).await?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// As [`Client::resolve`](crate::Client::resolve).
+    pub async fn resolve(
+        &self,
+        operation: &Operation,
+        revision: Revision,
+        finding: Finding,
+    ) -> Result<(), JournalError> {
+        self.resolve_id(&operation.id, revision, finding, Duration::ZERO).await
+    }
+
+    /// As [`Client::pause`](crate::Client::pause).
+    pub async fn pause(&self, operation: &Operation) -> Result<(), JournalError> {
+        self.change(&operation.id, |found| rules::set_paused(found, true)).await
+    }
+
+    /// As [`Client::unpause`](crate::Client::unpause).
+    pub async fn unpause(&self, operation: &Operation) -> Result<(), JournalError> {
+        self.change(&operation.id, |found| rules::set_paused(found, false)).await
+    }
+
+    /// As [`Client::erase`](crate::Client::erase).
+    pub async fn erase(&self, operation: &Operation) -> Result<bool, JournalError> {
+        self.erase_id(&operation.id).await
+    }
+
+    /// Erases every operation of this scope, at every origin, and says how many there were.
+    pub async fn erase_scope(&self, scope: &str) -> Result<u64, JournalError> {
+        self.erase_all(None, scope.into()).await
+    }
+
+    /// Deletes the settled operations whose [time](crate::ClientBuilder::keep_settled) is up,
+    /// and says how many. Clients do this by themselves as they work.
+    pub async fn prune(&self) -> Result<u64, JournalError> {
+        self.prune_all(Prune { older_than: Duration::ZERO, honour_keep: true }).await
+    }
+
+    /// Deletes the operations settled longer ago than `age`, however long their clients meant to
+    /// keep them. **A call under one of their names is then a new operation.**
+    pub async fn prune_older_than(&self, age: Duration) -> Result<u64, JournalError> {
+        self.prune_all(Prune { older_than: age, honour_keep: false }).await
+    }
+
+    pub(crate) async fn status(
+        &self,
+        id: RecordId,
+        resumer: Option<&Resumer>,
+    ) -> Result<Option<Operation>, JournalError> {
+        Ok(self.store.0.read(&id).await?.map(|found| Operation::read(id, found, resumer)))
+    }
+
+    pub(crate) fn pending_in(
+        &self,
+        origin: Arc<str>,
+        scope: Arc<str>,
+        resumer: Resumer,
+    ) -> Operations {
+        let filter =
+            Filter { origin: Some(origin), scope: Some(scope), ..Filter::all(Stage::Open) };
+        Operations::new(Walk::new(&self.store, filter), Some(resumer))
+    }
+
+    /// Every open record, of any origin and scope, damaged ones included.
+    pub(crate) fn all_open(&self) -> impl Stream<Item = Result<Listed, JournalError>> + use<> {
+        stream::unfold(Walk::new(&self.store, Filter::all(Stage::Open)), async |mut walk| {
+            Some((walk.next().await.transpose()?, walk))
+        })
+    }
+
+    /// `keep` is how long the one who resolves it wants it remembered.
+    pub(crate) async fn resolve_id(
+        &self,
+        id: &RecordId,
+        revision: Revision,
+        finding: Finding,
+        keep: Duration,
+    ) -> Result<(), JournalError> {
+        let then = IfNotApplied::Delete;
+        self.change(id, |found| rules::resolve(found, revision, &finding, then, keep)).await?;
+        tracing::info!(
+            onceward.operation = &*id.name,
+            onceward.outcome = finding.outcome.label(),
+            note = ?finding.note,
+            "operation resolved by hand"
+        );
+        Ok(())
+    }
+
+    /// Applies a rule that may refuse.
+    pub(crate) async fn change<T>(
+        &self,
+        id: &RecordId,
+        rule: impl Fn(Option<&Snapshot>) -> Step<Result<T, Refusal>>,
+    ) -> Result<T, JournalError> {
+        let changed = self.store.read_and_apply(id, rule).await?;
+        changed.map_err(|(kind, why)| JournalError::about(id, kind, why))
+    }
+
+    /// Clears what keeps recovery and workers from sending an open operation, but for a pause.
+    pub(crate) async fn retry_id(&self, id: &RecordId) -> Result<(), JournalError> {
+        self.store.read_and_apply(id, rules::retry).await
+    }
+
+    pub(crate) async fn erase_id(&self, id: &RecordId) -> Result<bool, JournalError> {
+        let existed = self.store.read_and_apply(id, rules::erase).await?;
+        self.store.0.scrub().await?;
+        Ok(existed)
+    }
+
+    /// A damaged record stops no other from being erased, and is reported at the end.
+    pub(crate) async fn erase_all(
+        &self,
+        origin: Option<Arc<str>>,
+        scope: Arc<str>,
+    ) -> Result<u64, JournalError> {
+        let (mut count, mut damaged) = (0, None);
+        for stage in [Stage::Open, Stage::Settled] {
+            let filter =
+                Filter { origin: origin.clone(), scope: Some(scope.clone()), ..Filter::all(stage) };
+            let mut walk = Walk::new(&self.store, filter);
+            let mut batch = Vec::new();
+            while let Some(listed) = walk.next().await? {
+                match listed.record {
+                    Ok(_) => batch.push(listed.id),
+                    Err(error) => damaged = Some(error),
+                }
+                if batch.len() == ERASE_BATCH {
+                    count += self.erase_batch(std::mem::take(&mut batch)).await?;
+                }
+            }
+            count += self.erase_batch(batch).await?;
+        }
+        self.store.0.scrub().await?;
+        damaged.map_or(Ok(count), Err)
+    }
+
+    async fn erase_batch(&self, ids: Vec<RecordId>) -> Result<u64, JournalError> {
+        let erasures = ids.iter().map(|id| self.store.read_and_apply(id, rules::erase));
+        Ok(try_join_all(erasures).await?.into_iter().map(u64::from).sum())
+    }
+
+    async fn prune_all(&self, prune: Prune) -> Result<u64, JournalError> {
+        let (mut count, mut next) = (0, Some(Cursor::default()));
+        while let Some(after) = next {
+            let pruned = self.store.0.prune(prune, after).await?;
+            count += pruned.removed;
+            next = pruned.next;
+        }
+        self.store.0.scrub().await?;
+        Ok(count)
+    }
+}

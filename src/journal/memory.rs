@@ -1,0 +1,222 @@
+//! A journal that lasts as long as its process.
+
+use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::future::ready;
+use std::ops::Bound;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+
+use super::store::{
+    Cursor, Filter, Listed, Page, Prune, Pruned, Stage, StoreFuture, Swap, Swapped, Tally,
+};
+use crate::journal::sealed::Sealed;
+use crate::journal::{Journal, SharedStore, Store};
+use crate::operation::{Entry, RecordId, Revision, Snapshot, Times, Timestamp};
+use crate::types::runtime::{Moment, Runtime, Tokio};
+
+/// How many records one step of a listing or a pruning looks at.
+const STEP: usize = 512;
+
+/// The explicit way to do without a disk. Retries within a process are as safe as with any
+/// journal, but **a restart forgets every name and key**, so the same call may then be applied
+/// again.
+///
+/// Named operations stay until they are [pruned](crate::ClientBuilder::keep_settled), answers
+/// included. An unnamed one goes as soon as it is settled.
+#[derive(Clone)]
+pub struct MemoryJournal(Arc<Memory>);
+
+impl MemoryJournal {
+    /// An empty journal.
+    pub fn new() -> Self {
+        Self(Arc::new(Memory { opened: Tokio.now(), records: Mutex::default() }))
+    }
+}
+
+impl Default for MemoryJournal {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryJournal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryJournal").finish_non_exhaustive()
+    }
+}
+
+impl Journal for MemoryJournal {}
+
+impl Sealed for MemoryJournal {
+    fn store(&self) -> SharedStore {
+        SharedStore::new(self.0.clone())
+    }
+}
+
+struct Memory {
+    opened: Moment,
+    records: Mutex<Records>,
+}
+
+#[derive(Default)]
+struct Records {
+    by_id: HashMap<RecordId, (Cursor, Snapshot)>,
+    stages: Stages,
+}
+
+#[derive(Default)]
+struct Stages {
+    /// Pending and settled, each in order of arrival.
+    ids: [BTreeMap<Cursor, RecordId>; 2],
+    last: Cursor,
+}
+
+impl Memory {
+    fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Records, Timestamp) -> T,
+    ) -> StoreFuture<T> {
+        let now = (self.opened.wall + Tokio.now().since(self.opened)).into();
+        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        Box::pin(ready(Ok(work(&mut records, now))))
+    }
+}
+
+impl Store for Memory {
+    fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
+        self.with(|records, now| records.get(id, now))
+    }
+
+    fn swap(&self, Swap { id, expected, new, .. }: Swap) -> StoreFuture<Swapped> {
+        // A body may be a slice of a connection's far larger buffer, which it would keep alive.
+        let new = new.map(|entry| match Stage::of(&entry.record) {
+            Stage::Open => entry,
+            Stage::Settled => Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry },
+        });
+        self.with(|records, now| records.swap(id, expected, new, now))
+    }
+
+    fn list(&self, filter: &Filter, after: Cursor) -> StoreFuture<Page> {
+        let allows =
+            |wanted: &Option<Arc<str>>, value: &str| wanted.as_deref().is_none_or(|w| w == value);
+        self.with(|records, now| {
+            let (step, next) = records.step(filter.stage, after, now);
+            let matching = step.iter().filter(|(id, found)| {
+                allows(&filter.origin, &id.origin)
+                    && allows(&filter.scope, &id.scope)
+                    && (allows(&filter.name_or_key, &id.name)
+                        || filter.name_or_key == found.record().key)
+            });
+            let listed = matching.map(|(id, Snapshot { entry, times })| Listed {
+                id: id.clone(),
+                record: Ok(Arc::clone(&entry.record)),
+                times: *times,
+            });
+            Page { records: listed.collect(), next }
+        })
+    }
+
+    fn tally(&self) -> StoreFuture<Tally> {
+        self.with(|records, now| {
+            let open = &records.stages.ids[Stage::Open as usize];
+            let oldest = open.values().next().and_then(|id| records.get(id, now));
+            Tally { open: open.len() as u64, oldest: oldest.map(|found| found.times.age()) }
+        })
+    }
+
+    fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
+        self.with(|records, now| {
+            let (mut old, next) = records.step(Stage::Settled, after, now);
+            old.retain(|(_, found)| found.times.idle() >= prune.older_than);
+            // The stage is in order of settling, so after a young step there is nothing older.
+            let mut pruned = Pruned { removed: 0, next: next.filter(|_| !old.is_empty()) };
+            for (id, found) in old {
+                if !prune.honour_keep || found.times.idle() >= found.record().keep {
+                    records.swap(id, Some(found.record().revision), None, now);
+                    pruned.removed += 1;
+                }
+            }
+            pruned
+        })
+    }
+
+    fn is_durable(&self) -> bool {
+        false
+    }
+
+    fn scrub(&self) -> StoreFuture<()> {
+        Box::pin(ready(Ok(())))
+    }
+}
+
+impl Records {
+    fn get(&self, id: &RecordId, now: Timestamp) -> Option<Snapshot> {
+        self.by_id.get(id).map(|(_, found)| as_of(found, now))
+    }
+
+    fn swap(
+        &mut self,
+        id: RecordId,
+        expected: Option<Revision>,
+        new: Option<Entry>,
+        now: Timestamp,
+    ) -> Swapped {
+        let slot = self.by_id.entry(id);
+        let old = if let Slot::Occupied(slot) = &slot { Some(slot.get()) } else { None };
+        if old.map(|(_, old)| old.record().revision) != expected {
+            return Swapped::Lost(old.map(|(_, old)| as_of(old, now)));
+        }
+        let (place, old) = old.map(|(place, old)| (*place, old.replaced())).unzip();
+        let new =
+            new.map(|entry| Snapshot { times: Times::of_write(&entry.record, old, now), entry });
+        let kept = new.clone().filter(|new| new.record().named || new.record().is_open());
+
+        let from = old.map(|old| old.stage).zip(place);
+        let to = kept.as_ref().map(|kept| Stage::of(kept.record()));
+        match (self.stages.shift(slot.key(), from, to).zip(kept), slot) {
+            (Some(kept), slot) => drop(slot.insert_entry(kept)),
+            (None, Slot::Occupied(slot)) => drop(slot.remove()),
+            (None, Slot::Vacant(_)) => {}
+        }
+        Swapped::Done(new)
+    }
+
+    fn step(
+        &self,
+        stage: Stage,
+        after: Cursor,
+        now: Timestamp,
+    ) -> (Vec<(RecordId, Snapshot)>, Option<Cursor>) {
+        let rest =
+            self.stages.ids[stage as usize].range((Bound::Excluded(after), Bound::Unbounded));
+        let next = rest.clone().nth(STEP - 1).map(|(&place, _)| place);
+        let found = rest.take(STEP).filter_map(|(_, id)| Some((id.clone(), self.get(id, now)?)));
+        (found.collect(), next)
+    }
+}
+
+impl Stages {
+    /// Gives the record's place afterwards. It keeps its place while it keeps its stage.
+    fn shift(
+        &mut self,
+        id: &RecordId,
+        from: Option<(Stage, Cursor)>,
+        to: Option<Stage>,
+    ) -> Option<Cursor> {
+        let moved = match from {
+            Some((stage, place)) if Some(stage) == to => return Some(place),
+            Some((stage, place)) => self.ids[stage as usize].remove(&place),
+            None => None,
+        };
+        self.last.0 += 1;
+        self.ids[to? as usize].insert(self.last, moved.unwrap_or_else(|| id.clone()));
+        Some(self.last)
+    }
+}
+
+fn as_of(found: &Snapshot, now: Timestamp) -> Snapshot {
+    Snapshot { entry: found.entry.clone(), times: Times { now, ..found.times } }
+}

@@ -1,0 +1,226 @@
+//! The journal for fleets: many hosts, one database.
+//!
+//! A read or a swap waits its turn at its row (`queue`), and then shares a transaction with the
+//! work on other rows (`batch`).
+
+mod batch;
+mod queue;
+mod scan;
+mod table;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::fmt;
+use std::future::ready;
+use std::sync::Arc;
+
+use self::queue::Queue;
+use super::store::{Cursor, Filter, Page, Prune, Pruned, StoreFuture, Swap, Swapped, Tally};
+use crate::ConfigError;
+use crate::crypto::Keys;
+use crate::db::postgres::{Database, IfMissing, PostgresError, Tables};
+use crate::journal::sealed::Sealed;
+use crate::journal::{Journal, SharedStore, Store};
+use crate::operation::{JournalError, RecordId, Snapshot};
+
+const TABLES: Tables = Tables {
+    noun: "journal",
+    format_table: "onceward_format",
+    format: 1,
+    data_tables: &["onceward_operations"],
+    schema: PostgresJournal::SCHEMA,
+    schema_name: "PostgresJournal::SCHEMA",
+};
+
+/// A journal in PostgreSQL 13 or later, which any number of hosts may share. Ages are measured
+/// by the database's clock. Connect once in a process and clone it.
+///
+/// ```no_run
+/// # async fn connect() -> Result<(), onceward::ConfigError> {
+/// let url = "postgres://app:secret@db.internal/shop?sslmode=verify-full&sslrootcert=ca.pem";
+/// let journal = onceward::PostgresJournal::connect(url).await?;
+/// # Ok(())
+/// # }
+/// ```
+///
+/// # The URL
+///
+/// It is libpq's, but no `PG…` variable or file in `~/.postgresql` is read.
+///
+/// | Parameter | Meaning |
+/// |---|---|
+/// | `sslmode=disable` | No TLS. |
+/// | `sslmode=prefer`, the default | TLS if the server has it. |
+/// | `sslmode=require` | TLS. Like `prefer`, it checks the certificate only given `sslrootcert`. |
+/// | `sslmode=verify-ca` | The certificate must come from `sslrootcert`. Without that file, as `verify-full`. |
+/// | `sslmode=verify-full` | It must also name the host. |
+/// | `sslrootcert` | A PEM file of the authorities to trust. By default, or as `system`, the system's. |
+/// | `sslcert`, `sslkey` | PEM files of a client certificate and its key. |
+/// | `pool_max_conns`, or `connection_limit` | The most connections that this journal opens; 16 by default. |
+/// | `options=-csearch_path%3Dbilling` | The schema that holds the tables. |
+///
+/// These are also as in libpq: `host`, `hostaddr`, `port`, `user`, `password`, `dbname`,
+/// `application_name`, `fallback_application_name`, `connect_timeout`, `tcp_user_timeout`, the
+/// `keepalives` parameters, `channel_binding`, `sslnegotiation`, `sslsni`, `ssl=true`,
+/// `load_balance_hosts`, and `target_session_attrs` (`primary` is taken for `read-write`).
+/// TLS is not used where every host is a Unix socket.
+///
+/// `client_encoding`, `sslcompression`, libpq's GSSAPI parameters, and Supabase's `pgbouncer`,
+/// `supa` and `workaround` are ignored. `gssencmode=require` and any other parameter are errors.
+///
+/// # Connections
+///
+/// Calls that are waiting at the same moment share a transaction, and a lone call waits for no
+/// other. A thread of the journal's own drives the connections, so it may be used from any
+/// runtime. Dropping the last clone, and the last client that uses it, blocks for up to two
+/// seconds if writes are still under way.
+///
+/// It keeps no state in a session, so it works behind a pooler in transaction mode, such as
+/// PgBouncer. The URL's `search_path` holds there too.
+///
+/// # Durability
+///
+/// A claim waits for the disk, and for any synchronous standby, even where `synchronous_commit` is
+/// `off` or `local` by default. A failover to a standby that lags, or a restore from a backup,
+/// loses records, and the same call may then be applied again: replicate synchronously.
+///
+/// # Erasing
+///
+/// After [`erase`](crate::Client::erase), no query returns the content. Its bytes stay in the
+/// table's files until vacuum frees them and new rows overwrite them, and in the write-ahead
+/// log, standbys' files and backups for as long as those are kept. What must never reach them
+/// must not be stored: see [`store_request_bodies`](crate::ClientBuilder::store_request_bodies) and
+/// [`store_answers`](crate::ClientBuilder::store_answers).
+#[derive(Clone)]
+pub struct PostgresJournal {
+    store: Arc<PostgresStore>,
+}
+
+impl PostgresJournal {
+    /// The SQL that creates the tables, for a migration where the app's role has no DDL rights.
+    pub const SCHEMA: &str = include_str!("schema.sql");
+
+    /// Connects, and creates the tables if there are none. Many processes may do so at once.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is wrong, the database is out of reach, the tables cannot be created, or they
+    /// are from a newer release. They are then left as they were. Also if a pooler has changed the
+    /// `search_path`, and it is unclear whether a journal in another schema is meant.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, ConfigError> {
+        Self::start(url.as_ref(), IfMissing::Create).await
+    }
+
+    /// Connects to a journal that must exist already. A job with the wrong database or schema
+    /// then fails, where an empty journal would have it pay everyone again.
+    ///
+    /// # Errors
+    ///
+    /// As [`connect`](Self::connect), and if there is no journal there.
+    pub async fn connect_existing(url: impl AsRef<str>) -> Result<Self, ConfigError> {
+        Self::start(url.as_ref(), IfMissing::Refuse).await
+    }
+
+    /// Encrypts all that it writes from now on, and the rows that its clients queue. Records that
+    /// are plain stay so until they change, or until [`rekey`](crate::Admin::rekey).
+    ///
+    /// ```no_run
+    /// # use onceward::{BoxError, PostgresJournal};
+    /// # async fn open() -> Result<(), BoxError> {
+    /// let keys = std::env::var("ONCEWARD_KEYS")?.parse()?;
+    /// let journal = PostgresJournal::connect("postgres://db.internal/shop").await?.with_keys(keys)?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the journal has been cloned or is in use, since the other handle would not encrypt.
+    #[cfg(feature = "encryption")]
+    pub fn with_keys(mut self, keys: crate::KeyRing) -> Result<Self, ConfigError> {
+        super::store::unshared(&mut self.store)?.queue.keys.0 = Some(keys);
+        Ok(self)
+    }
+
+    async fn start(url: &str, if_missing: IfMissing) -> Result<Self, ConfigError> {
+        let database = Database::connect(url, &TABLES, if_missing).await?;
+        // A failure is for the call that needs the table to report.
+        let found_sealed = scan::latest_are_sealed(&database).await.unwrap_or(false);
+        let store = PostgresStore { queue: Queue::new(&database), database, found_sealed };
+        Ok(Self { store: Arc::new(store) })
+    }
+}
+
+impl fmt::Debug for PostgresJournal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PostgresJournal").field(&self.store.database).finish()
+    }
+}
+
+impl Journal for PostgresJournal {}
+
+impl Sealed for PostgresJournal {
+    fn store(&self) -> SharedStore {
+        SharedStore::new(self.store.clone())
+    }
+}
+
+struct PostgresStore {
+    queue: Queue,
+    database: Database,
+    found_sealed: bool,
+}
+
+impl Store for PostgresStore {
+    fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
+        self.queue.read(id)
+    }
+
+    fn swap(&self, swap: Swap) -> StoreFuture<Swapped> {
+        self.queue.swap(swap)
+    }
+
+    fn list(&self, filter: &Filter, after: Cursor) -> StoreFuture<Page> {
+        let (database, keys, filter) = (self.database.clone(), self.keys(), filter.clone());
+        Box::pin(async move { Ok(scan::list(&database, &keys, &filter, after).await?) })
+    }
+
+    fn tally(&self) -> StoreFuture<Tally> {
+        let database = self.database.clone();
+        Box::pin(async move { Ok(scan::tally(&database).await?) })
+    }
+
+    fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
+        let database = self.database.clone();
+        Box::pin(async move { Ok(scan::prune(&database, prune, after).await?) })
+    }
+
+    /// No statement makes PostgreSQL overwrite a dead row or its log.
+    fn scrub(&self) -> StoreFuture<()> {
+        Box::pin(ready(Ok(())))
+    }
+
+    fn keys(&self) -> Keys {
+        self.queue.keys.clone()
+    }
+
+    fn was_found_sealed(&self) -> bool {
+        self.found_sealed
+    }
+
+    fn flush(&self) -> StoreFuture<()> {
+        self.queue.flush()
+    }
+}
+
+impl From<PostgresError> for JournalError {
+    fn from(error: PostgresError) -> Self {
+        let message = format!("PostgreSQL: {error}");
+        if error.may_have_written() {
+            Self::unacknowledged(message)
+        } else {
+            Self::unavailable(message)
+        }
+    }
+}

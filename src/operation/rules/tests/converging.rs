@@ -1,0 +1,128 @@
+//! The rules that make recovery end: rests, obstacles, merged holders and look-ups.
+
+use std::time::Duration;
+
+use http::Method;
+
+use super::fixtures::*;
+use crate::operation::rules::*;
+use crate::operation::{HolderId, Open, Snapshot, Step, Stuck};
+use crate::{Contract, ErrorKind};
+
+fn left_in_doubt(found: &Snapshot, holder: HolderId, stuck: Option<Stuck>) -> Snapshot {
+    let ending = Release { in_doubt: true, stuck, ..Release::unsent(holder, None) };
+    found.after(|found| release(found, &ending))
+}
+
+fn in_doubt() -> Snapshot {
+    let (found, holder) = opened(&charge());
+    left_in_doubt(&found, holder, None)
+}
+
+fn rested(found: &Snapshot, window: Option<Duration>) -> Snapshot {
+    found.after(|it| back_off(it, found.generation(), backoff_ceiling, |_, _| window))
+}
+
+fn look(read: &Snapshot, now: &Snapshot, finding: &Finding, then: IfNotApplied) -> Step<Looked> {
+    let (quiet_period, keep) = (Duration::ZERO, Duration::ZERO);
+    record_look(Some(now), &Look { read, finding, quiet_period, keep, if_not_applied: then })
+}
+
+#[test]
+fn a_record_does_not_grow_with_its_repeats_and_no_old_holder_can_release_it() {
+    let (contract, (mut found, first)) = (keyed(), opened(&charge()));
+    for age in 61..200 {
+        let next = run(&contract);
+        found = found.aged(secs(age)).after(|found| claim(found, &next, &charge()));
+        found = left_in_doubt(&found, next.holder, None);
+        assert_eq!(found.holders().len(), 2);
+    }
+    assert_eq!(found.open().running_until(), secs(60));
+    assert_eq!(left(release(Some(&found), &Release::unsent(first, None))), Released::Unproven);
+}
+
+#[test]
+fn rests_grow_from_minutes_to_an_hour_and_leave_a_last_chance() {
+    let mut found = in_doubt();
+    let until = |found: &Snapshot| found.open().backoff.as_ref().unwrap().until.as_secs();
+    assert_eq!(until(&rested(&found, Some(secs(30)))), 15);
+    for minutes in [2, 4, 8, 16, 32, 60, 60, 60, 60, 60, 60] {
+        found = rested(&found, None);
+        assert_eq!(until(&found), minutes * 60);
+    }
+}
+
+#[test]
+fn only_a_holder_restarts_the_quiet_period() {
+    let found = rested(&in_doubt().aged(secs(100)), None).aged(secs(150));
+    let found = found.after(|it| set_paused(it, true)).aged(secs(200));
+    let found =
+        found.after(|it| set_paused(it, false)).after(|it| keep_at_least(it, secs(1 << 20)));
+    let quiet_in = |found: &Snapshot| time_until_quiet(found.open(), &found.times, Duration::ZERO);
+    assert_eq!(quiet_in(&found), secs(100));
+
+    let contract = keyed();
+    let next = run(&contract);
+    let joined = found.after(|found| claim(found, &next, &charge())).aged(secs(210));
+    assert_eq!(quiet_in(&left_in_doubt(&joined, next.holder, None)), Open::DEFAULT_QUIET_PERIOD);
+}
+
+#[test]
+fn passes_and_workers_obey_pauses_and_obstacles_and_callers_need_not() {
+    let (contract, (found, holder)) = (keyed(), opened(&charge()));
+    let stuck = left_in_doubt(&found, holder, Some(Stuck::KeyMismatch));
+    let paused = found.after(|found| set_paused(found, true));
+    for (found, why) in [(&stuck, ErrorKind::KeyMismatch), (&paused, ErrorKind::Paused)] {
+        let step = |role| claim(Some(found), &Claimant { role, ..run(&contract) }, &charge());
+        for role in [Role::Recovery, Role::Worker] {
+            assert!(matches!(left(step(role)), Admission::Denied(kind, _) if kind == why));
+        }
+        for role in [Role::Call, Role::Resume] {
+            admitted(step(role));
+        }
+    }
+    let worker = Claimant { role: Role::Worker, ..run(&contract) };
+    admitted(claim(Some(&stuck.after(retry)), &worker, &charge()));
+}
+
+#[test]
+fn recovery_gives_up_on_a_record_without_a_limit_after_three_days_of_trying() {
+    let mut put = call(&Contract::http(), Method::PUT, "1");
+    let headers = &mut std::sync::Arc::make_mut(&mut put.request.head).headers;
+    headers.insert("if-match", "\"1\"".parse().unwrap());
+    let fresh = opened(&put).0.changed(|open| open.valid_for = Some(Duration::MAX));
+    let tried = (0..24).fold(fresh.clone(), |found, _| rested(&found, None));
+    let at = |found: &Snapshot, hours: u64| {
+        let found = found.aged(secs(hours * 3600));
+        let window = resumable_for(found.record(), found.open(), &found.times, None);
+        obstacle(found.record(), found.open(), &found.times, window)
+    };
+    assert_eq!(
+        [at(&fresh, 72), at(&tried, 71), at(&tried, 72)],
+        [None, None, Some(Obstacle::GaveUp)]
+    );
+}
+
+#[test]
+fn not_applied_counts_only_if_the_look_began_after_the_quiet_period() {
+    let (found, absent) = (in_doubt(), Finding::not_applied("absent"));
+    let (early, late) = (found.aged(secs(299)), found.aged(secs(300)));
+    assert_eq!(left(look(&early, &late, &absent, IfNotApplied::Delete)), Looked::TooEarly);
+    assert!(matches!(
+        look(&late, &late, &absent, IfNotApplied::Delete),
+        Step::Delete(Looked::Recorded)
+    ));
+    written(look(&early, &early, &Finding::applied("there"), IfNotApplied::Delete));
+}
+
+#[test]
+fn a_finding_is_dropped_if_the_record_has_changed_or_is_a_workers() {
+    let (read, absent) = (in_doubt().aged(secs(300)), Finding::not_applied("absent"));
+    for finding in [&absent, &Finding::applied("there")] {
+        let changed = read.changed(|_| {});
+        assert_eq!(left(look(&read, &changed, finding, IfNotApplied::Delete)), Looked::Ignored);
+    }
+    let queued = read.changed(|open| open.queued = true);
+    let by_pass = look(&queued, &queued, &absent, IfNotApplied::DeleteUnlessQueued);
+    assert_eq!(left(by_pass), Looked::Ignored);
+}

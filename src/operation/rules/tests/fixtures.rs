@@ -1,0 +1,156 @@
+//! Records and runs for the tests of the rules.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use http::{HeaderMap, Method, StatusCode};
+
+use crate::operation::rules::claim::Grant;
+use crate::operation::rules::{Admission, Claimant, NewRecord, Role, Settlement, claim, settle};
+use crate::operation::{
+    Fingerprint, Generation, HolderId, Open, Revision, Snapshot, Step, StoredRequest, Times,
+    Timestamp, millis,
+};
+use crate::types::body::Body;
+use crate::types::request::Request;
+use crate::types::response::Answer;
+use crate::{Contract, Outcome, RetryPolicy};
+
+static NO_SECRETS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
+
+/// Less its margin and a run's timeout, this leaves 940 s in which attempts may start.
+pub(crate) const RETENTION: Duration = secs(1000);
+
+pub(crate) const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub(crate) fn keyed() -> Contract {
+    Contract::idempotency_key(RETENTION)
+}
+
+pub(crate) fn run(contract: &Contract) -> Claimant<'_> {
+    Claimant {
+        holder: HolderId::random(),
+        first_revision: Revision::first(),
+        role: Role::Call,
+        contract,
+        secrets: &NO_SECRETS,
+        policy: RetryPolicy::default().attempt_timeout(secs(10)),
+        time_left: secs(60),
+        valid_for: None,
+        valid_left: None,
+        store_answer: true,
+        keep: secs(10_000),
+        quiet_period: Open::DEFAULT_QUIET_PERIOD,
+    }
+}
+
+/// A named call. Where the route is keyed, its key is new.
+pub(crate) fn call(contract: &Contract, method: Method, body: &'static str) -> NewRecord {
+    call_with(contract, method, Body::Bytes(body.into()), true)
+}
+
+pub(crate) fn call_with(contract: &Contract, method: Method, body: Body, store: bool) -> NewRecord {
+    let url = "https://pay.example/charges".parse().unwrap();
+    let mut request = Request { method, url, headers: HeaderMap::new(), body: body.clone() };
+    request.headers.insert("content-type", "application/json".parse().unwrap());
+    let terms = contract.terms(&request.method, request.url.path());
+    let fingerprint = Fingerprint::of(&request, &[], None, &[]);
+    let key = terms.key.as_ref().map(|terms| {
+        let key = uuid::Uuid::new_v4().to_string();
+        terms.scheme.place(&mut request, &key).unwrap();
+        key.into()
+    });
+    let (request, payload) = StoredRequest::new(&request.into(), store);
+    NewRecord {
+        class: terms.class,
+        named: true,
+        key,
+        key_terms: terms.key,
+        request,
+        payload,
+        fingerprint,
+        body,
+        aliases: Vec::new(),
+        has_own_secrets: false,
+        has_fixed_credential: true,
+    }
+}
+
+pub(crate) fn charge() -> NewRecord {
+    call(&keyed(), Method::POST, "1")
+}
+
+/// The record that `call` creates, and its holder.
+pub(crate) fn opened(call: &NewRecord) -> (Snapshot, HolderId) {
+    let contract = keyed();
+    let first = run(&contract);
+    (admitted(claim(None, &first, call)).0, first.holder)
+}
+
+pub(crate) fn settled(call: &NewRecord, outcome: Outcome) -> Snapshot {
+    let (found, _) = opened(call);
+    let how = if outcome == Outcome::Applied { Settlement::Applied } else { Settlement::Rejected };
+    written(settle(Some(&found), found.generation(), how, || Some(answer()))).0
+}
+
+pub(crate) fn answer() -> Answer {
+    let (status, headers) = (StatusCode::CREATED, HeaderMap::new());
+    Answer { status, headers, body: "receipt".into(), existing_id: None }
+}
+
+/// The record as a store would give it back at age zero.
+#[track_caller]
+pub(crate) fn written<T>(step: Step<T>) -> (Snapshot, T) {
+    let Step::Write(entry, conclusion) = step else { panic!("nothing was written") };
+    let now = Timestamp(1_800_000_000_000);
+    (Snapshot { entry, times: Times { created: now, updated: now, now } }, conclusion)
+}
+
+#[track_caller]
+pub(crate) fn left<T>(step: Step<T>) -> T {
+    let Step::Leave(conclusion) = step else { panic!("the record was changed") };
+    conclusion
+}
+
+#[track_caller]
+pub(crate) fn admitted(step: Step<Admission>) -> (Snapshot, Grant) {
+    let (found, Admission::Send(grant)) = written(step) else { panic!("it may not send") };
+    (found, grant)
+}
+
+impl Snapshot {
+    pub(crate) fn aged(&self, age: Duration) -> Self {
+        let now = Timestamp(self.times.created.0 + millis(age));
+        Self { times: Times { now, ..self.times }, ..self.clone() }
+    }
+
+    pub(crate) fn changed(&self, change: impl FnOnce(&mut Open)) -> Self {
+        Self { entry: self.worked_on(change), times: self.times }
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        self.record().revision.generation
+    }
+
+    /// What a rule writes over this record, at the time when this was read.
+    #[track_caller]
+    pub(crate) fn after<T>(&self, rule: impl FnOnce(Option<&Self>) -> Step<T>) -> Self {
+        let Step::Write(entry, _) = rule(Some(self)) else { panic!("nothing was written") };
+        Self { times: Times::of_write(&entry.record, Some(self.replaced()), self.times.now), entry }
+    }
+
+    pub(crate) fn unnamed(&self) -> Self {
+        Self { entry: self.entry.revised(|record| record.named = false), times: self.times }
+    }
+
+    pub(crate) fn open(&self) -> &Open {
+        self.record().open().expect("it is open")
+    }
+
+    /// Each with the age, in seconds, by which it will have stopped sending.
+    pub(crate) fn holders(&self) -> Vec<(HolderId, u64)> {
+        self.open().holders.iter().map(|holder| (holder.id, holder.until.as_secs())).collect()
+    }
+}
