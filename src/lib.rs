@@ -74,6 +74,8 @@ mod telemetry;
 pub mod testing;
 mod transport;
 mod types;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod worker;
 
 pub use bytes::Bytes;
 pub use http::{self, Method, StatusCode, header};
@@ -86,6 +88,10 @@ pub use self::adapters::StripeError;
 #[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
 pub use self::adapters::{OperationName, with_operation};
 pub use self::admin::{Admin, Operation, Operations, Stats};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::admin::{OutboxRow, OutboxRows};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::client::Queued;
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};
 pub use self::contract::{Contract, KeyRule, Preset, ReplyRule, WaitUnit, WhenAbsent};
 #[cfg(feature = "encryption")]
@@ -98,9 +104,7 @@ pub use self::journal::SqliteJournal;
 pub use self::journal::{Journal, MemoryJournal};
 pub use self::operation::{Finding, JournalError, JournalErrorKind, Obstacle, Revision};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::outbox::{
-    Backlog, Delivery, Outbox, OutboxRow, OutboxRows, Queued, RowState, Worker,
-};
+pub use self::outbox::{Backlog, Outbox, RowState};
 pub use self::retry::RetryPolicy;
 pub use self::telemetry::{CallSummary, Trigger};
 pub use self::types::attempt::{Attempt, Fault};
@@ -110,6 +114,8 @@ pub use self::types::error::{Error, ErrorKind};
 pub use self::types::invalid::{BoxError, ConfigError};
 pub use self::types::outcome::Outcome;
 pub use self::types::response::Response;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::worker::{Delivery, Worker};
 
 /// The samples in the README and the guides are compiled as tests.
 #[cfg(doctest)]

@@ -5,6 +5,8 @@ mod operation;
 mod pruning;
 #[cfg(feature = "encryption")]
 mod rekeying;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod rows;
 mod stats;
 
 use std::sync::Arc;
@@ -19,6 +21,8 @@ pub use self::operation::Operation;
 pub(crate) use self::pruning::Pruner;
 #[cfg(feature = "encryption")]
 pub(crate) use self::rekeying::Rekeyed;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::rows::{OutboxRow, OutboxRows};
 pub use self::stats::Stats;
 use crate::journal::store::{Cursor, Filter, Listed, Prune, Stage};
 use crate::journal::{Journal, SharedStore};

@@ -1,9 +1,13 @@
 //! What users hold.
 
 mod builder;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod deliver;
 mod download;
 mod form;
 mod look_up;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod queued;
 mod records;
 mod recovered;
 mod recovery;
@@ -19,6 +23,8 @@ use http::Method;
 
 pub use self::builder::ClientBuilder;
 pub use self::download::Download;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::queued::Queued;
 pub use self::recovered::Recovered;
 pub use self::recovery::Recovery;
 pub use self::request::RequestBuilder;

@@ -3,32 +3,17 @@
 //! A row says only "this is owed". How it ends is for the journal to say, through the engine's
 //! `take_turn`: nothing here concludes an outcome, and no promise rests on a lease.
 
-mod by_name;
-mod delivery;
-#[cfg(feature = "metrics")]
-mod gauges;
-mod listing;
-mod operator;
-mod queued;
-#[cfg(feature = "encryption")]
-mod rekeying;
-mod row;
-mod schedule;
-mod table;
-mod traceparent;
-mod worker;
+pub(crate) mod row;
+pub(crate) mod table;
+pub(crate) mod traceparent;
 
 use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-pub use self::delivery::Delivery;
-pub use self::listing::{OutboxRow, OutboxRows};
-pub use self::queued::Queued;
 pub use self::table::{Backlog, RowState};
 use self::table::{IfMissing, Table};
-pub use self::worker::Worker;
 use crate::{ConfigError, JournalError, JournalErrorKind};
 
 /// The requests that an app has committed to sending, in a table of its own database.
@@ -54,9 +39,9 @@ use crate::{ConfigError, JournalError, JournalErrorKind};
 /// Open it once in a process and clone it.
 #[derive(Clone)]
 pub struct Outbox {
-    table: Arc<dyn Table>,
+    pub(crate) table: Arc<dyn Table>,
     place: Arc<str>,
-    wakes: watch::Sender<()>,
+    pub(crate) wakes: watch::Sender<()>,
 }
 
 #[cfg(feature = "postgres")]
@@ -149,16 +134,6 @@ impl Outbox {
     /// poll. Call it after a commit.
     pub fn wake(&self) {
         self.wakes.send_replace(());
-    }
-
-    /// Every row, of every origin and scope, oldest first.
-    pub fn rows(&self) -> OutboxRows {
-        OutboxRows::new(self, None)
-    }
-
-    /// The rows with this name, at any origin and in any scope, oldest first.
-    pub fn rows_named(&self, name: impl AsRef<str>) -> OutboxRows {
-        OutboxRows::new(self, Some(name.as_ref().to_owned()))
     }
 
     /// How much is owed to each origin, for a dashboard. It is one statement, which counts rows

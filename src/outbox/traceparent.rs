@@ -13,7 +13,7 @@ pub(crate) struct TraceParent {
 }
 
 impl TraceParent {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let ["00", trace, span, flags] = text.splitn(4, '-').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -32,7 +32,7 @@ impl TraceParent {
 
 #[cfg(feature = "opentelemetry")]
 impl TraceParent {
-    pub(super) fn current() -> Option<Self> {
+    pub(crate) fn current() -> Option<Self> {
         use opentelemetry::trace::TraceContextExt;
         use tracing_opentelemetry::OpenTelemetrySpanExt;
 
@@ -40,7 +40,7 @@ impl TraceParent {
         Self::new(ids.trace_id().to_bytes(), ids.span_id().to_bytes(), [ids.trace_flags().to_u8()])
     }
 
-    pub(super) fn link_from(self, span: &Span) {
+    pub(crate) fn link_from(self, span: &Span) {
         use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
         use tracing_opentelemetry::OpenTelemetrySpanExt;
 
@@ -53,11 +53,11 @@ impl TraceParent {
 /// `tracing` alone has no ids that mean anything to another process.
 #[cfg(not(feature = "opentelemetry"))]
 impl TraceParent {
-    pub(super) fn current() -> Option<Self> {
+    pub(crate) fn current() -> Option<Self> {
         None
     }
 
-    pub(super) fn link_from(self, _: &Span) {}
+    pub(crate) fn link_from(self, _: &Span) {}
 }
 
 impl fmt::Display for TraceParent {

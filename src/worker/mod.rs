@@ -3,25 +3,28 @@
 //! The feed leases rows and starts a task for each. That task takes the row's turn and tells the
 //! handler. The recorder writes what the tasks report, many rows at a time, and renews the leases.
 
+mod delivery;
 mod feed;
 mod handler;
 mod holdings;
 mod outage;
 mod recorder;
 mod run;
+pub(crate) mod schedule;
 mod turn;
 
 use std::fmt;
 use std::future::pending;
 use std::time::Duration;
 
+pub use self::delivery::Delivery;
 use self::feed::Until;
 use self::handler::Handler;
 use self::run::Run;
-use super::schedule::Schedule;
-use super::table::Lease;
-use super::{Delivery, Outbox};
+use crate::outbox::Outbox;
+use crate::outbox::table::Lease;
 use crate::types::runtime::FOREVER;
+use crate::worker::schedule::Schedule;
 use crate::{BoxError, Client, JournalError, JournalErrorKind};
 
 const MAX_CONCURRENCY: usize = 65_536;

@@ -14,8 +14,8 @@ use super::feed::{Feed, Until};
 use super::holdings::Holdings;
 use super::outage::Outage;
 use super::recorder::Recorder;
+use super::schedule::jittered;
 use crate::crypto::Keys;
-use crate::outbox::schedule::jittered;
 use crate::outbox::table::{Lane, Lease, Table, TableFuture};
 use crate::{JournalError, JournalErrorKind};
 

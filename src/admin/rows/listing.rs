@@ -3,12 +3,24 @@
 use std::time::{Duration, SystemTime};
 use std::{fmt, vec};
 
-use super::Outbox;
-use super::row::reason;
-use super::table::{RowId, RowState, Stored};
 use crate::JournalError;
 use crate::crypto::Keys;
 use crate::operation::RecordId;
+use crate::outbox::Outbox;
+use crate::outbox::row::reason;
+use crate::outbox::table::{RowId, RowState, Stored};
+
+impl Outbox {
+    /// Every row, of every origin and scope, oldest first.
+    pub fn rows(&self) -> OutboxRows {
+        OutboxRows::new(self, None)
+    }
+
+    /// The rows with this name, at any origin and in any scope, oldest first.
+    pub fn rows_named(&self, name: impl AsRef<str>) -> OutboxRows {
+        OutboxRows::new(self, Some(name.as_ref().to_owned()))
+    }
+}
 
 /// An outbox's rows, oldest first, read a page at a time.
 ///

@@ -1,6 +1,6 @@
 //! The outbox's depth and lag, as gauges.
 
-use super::{Backlog, Outbox};
+use crate::outbox::{Backlog, Outbox};
 use crate::telemetry::gauges::{Gauge, keep_fresh};
 
 const ROWS: Gauge = Gauge { name: "onceward_outbox_rows", help: "Requests that are owed" };

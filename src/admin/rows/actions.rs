@@ -1,9 +1,10 @@
 //! An operator's work on a row. It sends nothing, and needs no contract or credentials.
 
-use super::{Outbox, OutboxRow};
+use super::OutboxRow;
 use crate::crypto::Keys;
 use crate::engine::Owed;
 use crate::operation::RecordId;
+use crate::outbox::Outbox;
 use crate::{Admin, Finding, JournalError, JournalErrorKind, Operation, Outcome, Revision};
 
 /// `journal` must be **the workers' journal**. Any other knows nothing of what they have sent.
@@ -66,7 +67,7 @@ impl OutboxRow {
 
 impl Outbox {
     /// Of several rows with one name it is the oldest, whose record would be pruned first.
-    pub(super) async fn owed(
+    pub(crate) async fn owed(
         &self,
         keys: &Keys,
         name: &RecordId,
@@ -78,7 +79,7 @@ impl Outbox {
 
     /// After the journal has changed, so that the handler hears soon. A failure here must not
     /// hide that change from the caller.
-    pub(super) async fn announce(&self, name: &RecordId) {
+    pub(crate) async fn announce(&self, name: &RecordId) {
         if let Err(error) = self.hurry(name).await {
             tracing::warn!(%error, "a row could not be made due, and waits for its next turn");
         }

@@ -11,7 +11,7 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 /// For a row with no other limit, so that an absurd `Retry-After` cannot bury it.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(super) struct Schedule(Vec<Duration>);
+pub(crate) struct Schedule(Vec<Duration>);
 
 impl Default for Schedule {
     fn default() -> Self {
@@ -27,28 +27,28 @@ impl FromIterator<Duration> for Schedule {
 }
 
 impl Schedule {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Without jitter. `step` counts from zero.
-    pub(super) fn wait(&self, step: i32) -> Duration {
+    pub(crate) fn wait(&self, step: i32) -> Duration {
         let wait = self.0.get(step.try_into().unwrap_or(0)).or(self.0.last());
         wait.copied().unwrap_or_default()
     }
 
-    pub(super) fn longest(&self) -> Duration {
+    pub(crate) fn longest(&self) -> Duration {
         self.0.iter().copied().max().unwrap_or_default()
     }
 }
 
 /// So that rows which failed together do not come back together.
-pub(super) fn jittered(wait: Duration) -> Duration {
+pub(crate) fn jittered(wait: Duration) -> Duration {
     wait.mul_f64(rand::random_range(0.8..=1.2))
 }
 
 /// The wait within the turn's bounds. A last chance outranks `Retry-After`.
-pub(super) fn limited(wanted: Duration, wait: &Wait) -> Duration {
+pub(crate) fn limited(wanted: Duration, wait: &Wait) -> Duration {
     match wait.at_most {
         Some(at_most) => wanted.max(wait.at_least).min(at_most.max(SHORTEST_WAIT)),
         None => wanted.max(wait.at_least.min(LONGEST_RETRY_AFTER)),

@@ -9,9 +9,9 @@ use tracing::{Instrument, Span};
 
 use super::recorder::Report;
 use super::run::Run;
+use super::schedule::{jittered, limited};
 use crate::engine::{OriginHealth, Owed, Sending, Turn, Wait};
 use crate::operation::RecordId;
-use crate::outbox::schedule::{jittered, limited};
 use crate::outbox::table::{Progress, PutBack, RowId, RowState, Stored};
 use crate::outbox::traceparent::TraceParent;
 use crate::{Delivery, Error, ErrorKind, Outcome, Response};

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Outbox;
-use super::schedule::limited;
-use super::table::{Lease, PutBack, RowId, RowState, Stored};
 use crate::crypto::Keys;
 use crate::engine::{Sending, Turn};
 use crate::operation::RecordId;
+use crate::outbox::Outbox;
+use crate::outbox::table::{Lease, PutBack, RowId, RowState, Stored};
 use crate::types::response::CallReport;
 use crate::types::runtime::{Runtime, Tokio};
+use crate::worker::schedule::limited;
 use crate::{Client, Error, ErrorKind, JournalError, Operation, Outcome, Response};
 
 /// How long a worker may have a row without sending it, before `deliver` does.

@@ -1,10 +1,10 @@
 //! Moving an outbox's rows to the first key of the journal's ring.
 
-use super::Outbox;
-use super::row::{self, reason};
-use super::table::{Rewrite, RowId, Stored};
 use crate::admin::Rekeyed;
 use crate::crypto::Keys;
+use crate::outbox::Outbox;
+use crate::outbox::row::{self, reason};
+use crate::outbox::table::{Rewrite, RowId, Stored};
 use crate::{Admin, JournalError, JournalErrorKind};
 
 impl Outbox {

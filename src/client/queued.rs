@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use super::row::{self, Row};
-use super::traceparent::TraceParent;
 use crate::crypto::Keys;
 use crate::journal::SharedStore;
+use crate::outbox::row::{self, Row};
+use crate::outbox::traceparent::TraceParent;
 use crate::types::invalid::BadRequest;
 use crate::{ConfigError, RequestBuilder};
 

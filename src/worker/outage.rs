@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::schedule::Schedule;
 use crate::engine::{OriginHealth, Sending};
-use crate::outbox::schedule::Schedule;
 use crate::outbox::table::RowId;
 
 /// So many different rows must fail, with no answer between them. One bad row is no outage.
