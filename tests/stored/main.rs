@@ -7,6 +7,7 @@ mod support;
 
 mod outbox;
 mod records;
+mod release_0_2;
 #[cfg(feature = "encryption")]
 mod sealed;
 
