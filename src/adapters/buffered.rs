@@ -41,6 +41,9 @@ async fn read(body: impl Body<Error: Into<BoxError>>) -> Result<Bytes, BadReques
         return Err(too_large());
     }
     match Limited::new(body, MAX_BODY).collect().await {
+        Ok(collected) if collected.trailers().is_some() => {
+            Err(BadRequest::new("its body has trailers, which cannot be sent"))
+        }
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
         Err(error) => Err(BadRequest::new(format!("cannot read its body: {error}"))),

@@ -1,30 +1,81 @@
-//! The client as reqwest-middleware's last middleware.
+//! The client beneath reqwest-middleware.
 
 use std::mem;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use http::Extensions;
-use reqwest::ResponseBuilderExt;
-use reqwest_middleware::{Middleware, Next};
+use http::{Extensions, Version};
+use reqwest::dns::{Name, Resolve, Resolving};
+use reqwest::{Proxy, ResponseBuilderExt};
+use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
 
 use super::{OperationName, buffered};
+use crate::types::invalid::BadRequest;
 use crate::{Client, Error, Response, RetryPolicy};
 
-/// **It goes last.** It sends the request itself, so middleware after it never runs, and the
-/// `reqwest::Client` beneath is not used: its redirects and resends would void the proof that a
-/// request was not sent. Move that client's proxies, certificates and cookies to
-/// [`configure_http`](crate::ClientBuilder::configure_http), its default headers to
-/// [`default_header`](crate::ClientBuilder::default_header), and its timeout to
-/// [`retry`](crate::ClientBuilder::retry). A request's own timeout is the call's deadline.
-///
-/// A request's body is read whole before it is sent, and refused if it is over 64 MiB. Its name
-/// is its [`OperationName`] extension, or that of [`with_operation`](crate::with_operation).
-///
-/// A response is the server's last word, as from [`send`](crate::RequestBuilder::send), and has
-/// its [`Verdict`](crate::Verdict) as an extension. Any other ending is a middleware error that
-/// downcasts to [`Error`], and whose outcome [`Outcome::of`](crate::Outcome::of) finds.
+impl Client {
+    /// A reqwest-middleware client that runs `layers` in order, and then sends through this client.
+    ///
+    /// ```
+    /// # async fn pay(client: onceward::Client) -> reqwest_middleware::Result<()> {
+    /// let http = client.with_middleware(vec![]);
+    /// let payout = http.post("https://api.example.com/v1/payouts").body("amount=2000");
+    /// onceward::with_operation("payout/17", payout.send()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// A request's name is its [`OperationName`] extension, or that of
+    /// [`with_operation`](crate::with_operation). Its timeout is the call's deadline. It is refused,
+    /// unsent, if it asks for an HTTP version, or its body has trailers or is over 64 MiB.
+    ///
+    /// A response is the server's last word, as from [`send`](crate::RequestBuilder::send), and has
+    /// its [`Verdict`](crate::Verdict) as an extension. Any other ending is a middleware error that
+    /// downcasts to [`Error`], and whose outcome [`Outcome::of`](crate::Outcome::of) finds.
+    ///
+    /// Give every layer here: one that `ClientBuilder::from_client` adds afterwards never runs.
+    /// For the same reason, the client is no middleware itself:
+    ///
+    /// ```compile_fail,E0277
+    /// # fn stack(http: reqwest::Client, client: onceward::Client) {
+    /// reqwest_middleware::ClientBuilder::new(http).with(client);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If reqwest cannot set up TLS, as `reqwest::Client::new` does.
+    pub fn with_middleware(&self, mut layers: Vec<Arc<dyn Middleware>>) -> ClientWithMiddleware {
+        layers.push(Arc::new(LastLayer(self.clone())));
+        ClientWithMiddleware::new(DEAD_END.clone(), layers)
+    }
+}
+
+/// A `ClientWithMiddleware` hands out its inner client. A request sent on that would have no
+/// journal and none of our client's settings, so it has a proxy whose name never resolves.
+static DEAD_END: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    let builder = reqwest::Client::builder().dns_resolver(NoNetwork);
+    #[cfg(any(feature = "rustls", feature = "native-tls"))]
+    let builder = builder.tls_certs_only([]);
+    Proxy::all("http://onceward.invalid")
+        .and_then(|nowhere| builder.proxy(nowhere).build())
+        .expect("cannot set up reqwest")
+});
+
+struct NoNetwork;
+
+impl Resolve for NoNetwork {
+    fn resolve(&self, _: Name) -> Resolving {
+        Box::pin(async { Err("this request went around onceward, and was not sent".into()) })
+    }
+}
+
+/// It sends the request itself, since the redirects and resends of a client beneath would void
+/// the proof that a request was not sent.
+struct LastLayer(Client);
+
 #[async_trait::async_trait]
-impl Middleware for Client {
+impl Middleware for LastLayer {
     async fn handle(
         &self,
         mut request: reqwest::Request,
@@ -33,7 +84,13 @@ impl Middleware for Client {
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let name = extensions.get().cloned().or_else(OperationName::current);
         let (headers, body) = (mem::take(request.headers_mut()), request.body_mut().take());
-        let call = self.request(request.method().clone(), request.url()).headers(headers);
+        let mut call = self.0.request(request.method().clone(), request.url()).headers(headers);
+        if request.version() != Version::default() {
+            call = call.invalid(BadRequest::new(format!(
+                "it asks for {:?}; choose the version for the whole client, with configure_http",
+                request.version()
+            )));
+        }
         let policy = call.policy();
         let policy = request.timeout().map_or(policy, |&timeout| within(policy, timeout));
         let sent = buffered::send(name, call, body.unwrap_or_default(), policy).await;

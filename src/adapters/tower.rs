@@ -12,8 +12,9 @@ use crate::{BoxError, Client, Error};
 
 /// The last service of a stack. A URI without a host is appended to the base URL.
 ///
-/// A request's body is read whole before it is sent, and refused if it is over 64 MiB. Its name
-/// is its [`OperationName`] extension, or that of [`with_operation`](crate::with_operation).
+/// A request's body is read whole before it is sent, and refused if it has trailers or is over
+/// 64 MiB. Its name is its [`OperationName`] extension, or that of
+/// [`with_operation`](crate::with_operation). The connection decides the HTTP version.
 ///
 /// A response is the server's last word, as from [`send`](crate::RequestBuilder::send), and has
 /// its [`Verdict`](crate::Verdict) as an extension. Any other ending is an [`Error`], whose

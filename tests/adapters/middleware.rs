@@ -1,16 +1,17 @@
 //! What only the middleware has: reqwest's request and response around it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use onceward::testing::{ServerFault, TestServer};
 use onceward::{Error, ErrorKind, Outcome, RetryPolicy, http, with_operation};
+use reqwest_middleware::{Middleware, Next};
 use reqwest_retry::RetryTransientMiddleware;
 use reqwest_retry::policies::ExponentialBackoff;
 
-use crate::charges::{NAME, ONCE, count, server_with};
+use crate::charges::{NAME, NOTHING, ONCE, count, full_message, header_values, server_with};
 use crate::fast_clock;
-use crate::stack::middleware;
-use crate::support::clients::{builder, keyed, plain_reqwest};
+use crate::support::clients::{builder, keyed};
 use crate::support::raw::{RawServer, Step};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -22,7 +23,7 @@ async fn response_has_the_url_that_answered() {
         let status = if request.path() == "/old" { 302 } else { 200 };
         http::Response::builder().status(status).header("location", "/new?page=2").body("").unwrap()
     });
-    let stack = middleware(&keyed(server.url()).build().unwrap());
+    let stack = keyed(server.url()).build().unwrap().with_middleware(vec![]);
     let url = |path| format!("{}{path}", server.url());
 
     let redirected = stack.get(url("/old")).send().await.unwrap();
@@ -37,7 +38,7 @@ async fn response_has_the_url_that_answered() {
 async fn requests_timeout_ends_the_call_and_the_error_downcasts() {
     fast_clock::start();
     let server = RawServer::http1([Step::Silence; 8]);
-    let stack = middleware(&keyed(server.url()).build().unwrap());
+    let stack = keyed(server.url()).build().unwrap().with_middleware(vec![]);
 
     let began = tokio::time::Instant::now();
     let error = stack.post(server.url()).timeout(5 * SECOND).send().await.unwrap_err();
@@ -52,7 +53,11 @@ async fn requests_timeout_ends_the_call_and_the_error_downcasts() {
 async fn requests_long_timeout_outlasts_the_default_policy() {
     fast_clock::start();
     let server = RawServer::http1([Step::Trickle(6 * SECOND)]);
-    let stack = middleware(&builder(server.url()).retry(RetryPolicy::default()).build().unwrap());
+    let stack = builder(server.url())
+        .retry(RetryPolicy::default())
+        .build()
+        .unwrap()
+        .with_middleware(vec![]);
 
     let response = stack.post(server.url()).timeout(300 * SECOND).send().await.unwrap();
 
@@ -63,12 +68,55 @@ async fn requests_long_timeout_outlasts_the_default_policy() {
 async fn retry_middleware_left_above_it_repeats_no_write_and_hides_no_outcome() {
     let server = server_with([ServerFault::LoseAck]).await;
     let policy = ExponentialBackoff::builder().build_with_max_retries(3);
-    let stack = reqwest_middleware::ClientBuilder::new(plain_reqwest())
-        .with(RetryTransientMiddleware::new_with_policy(policy))
-        .with(builder(server.url()).build().unwrap())
-        .build();
+    let retries = Arc::new(RetryTransientMiddleware::new_with_policy(policy));
+    let stack = builder(server.url()).build().unwrap().with_middleware(vec![retries]);
 
     let error = stack.post(server.url()).send().await.unwrap_err();
 
     assert_eq!((Outcome::of(&error), count(&server)), (Some(Outcome::Unknown), ONCE));
+}
+
+struct SetAccount(&'static str);
+
+#[async_trait::async_trait]
+impl Middleware for SetAccount {
+    async fn handle(
+        &self,
+        mut request: reqwest::Request,
+        extensions: &mut http::Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        request.headers_mut().insert("stripe-account", self.0.parse().unwrap());
+        next.run(request, extensions).await
+    }
+}
+
+#[tokio::test]
+async fn every_layer_runs_in_order_and_what_it_sets_is_on_each_attempt() {
+    let server = server_with([ServerFault::LoseAck]).await;
+    let client = keyed(server.url()).build().unwrap();
+    let stack =
+        client.with_middleware(vec![Arc::new(SetAccount("first")), Arc::new(SetAccount("last"))]);
+
+    stack.post(server.url()).send().await.unwrap();
+
+    assert_eq!(header_values(&server, "stripe-account"), ["last"; 2]);
+}
+
+#[tokio::test]
+async fn what_cannot_be_honoured_is_refused_and_not_sent() {
+    let server = TestServer::start().await;
+    let stack = keyed(server.url()).build().unwrap().with_middleware(vec![]);
+    let strict = keyed(server.url()).configure_http(|http| http.https_only(true)).build().unwrap();
+
+    let versioned = stack.post(server.url()).version(http::Version::HTTP_2).send().await;
+    let plain_text = strict.with_middleware(vec![]).post(server.url()).send().await;
+    let around = stack.as_ref().post(server.url()).send().await;
+
+    let versioned = versioned.unwrap_err();
+    assert!(full_message(&versioned).contains("asks for HTTP/2.0"), "{versioned:?}");
+    assert_eq!(Outcome::of(&versioned), Some(Outcome::NotApplied));
+    assert_eq!(Outcome::of(&plain_text.unwrap_err()), Some(Outcome::NotApplied));
+    assert!(full_message(&around.unwrap_err()).contains("went around onceward"));
+    assert_eq!(count(&server), NOTHING);
 }

@@ -2,10 +2,7 @@
 
 use http_body_util::{BodyExt, Full};
 use onceward::{BoxError, Bytes, Client, Method, OperationName, Outcome, http};
-use reqwest_middleware::ClientWithMiddleware;
 use tower_service::Service;
-
-use crate::support::clients::plain_reqwest;
 
 pub type Reply = http::Response<Bytes>;
 
@@ -16,10 +13,6 @@ pub enum Adapter {
 }
 
 pub const ADAPTERS: [Adapter; 2] = [Adapter::Middleware, Adapter::Tower];
-
-pub fn middleware(client: &Client) -> ClientWithMiddleware {
-    reqwest_middleware::ClientBuilder::new(plain_reqwest()).with(client.clone()).build()
-}
 
 pub fn request(method: Method, url: &str, body: &'static str) -> http::Request<Bytes> {
     let request = http::Request::builder().method(method).uri(format!("{url}/charges"));
@@ -45,7 +38,7 @@ impl Adapter {
                 if let Some(name) = request.extensions().get::<OperationName>() {
                     extensions.insert(name.clone());
                 }
-                let stack = middleware(client);
+                let stack = client.with_middleware(vec![]);
                 stack.execute_with_extensions(request.try_into()?, &mut extensions).await?.into()
             }
         };

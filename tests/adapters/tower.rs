@@ -57,6 +57,19 @@ async fn body_that_is_endless_broken_or_stalled_is_not_sent() {
 }
 
 #[tokio::test]
+async fn body_with_trailers_is_not_sent_without_them() {
+    let server = TestServer::start().await;
+    let checksum = [(http::HeaderName::from_static("checksum"), 7.into())].into_iter().collect();
+    let frames = stream::iter([Frame::data("one".into()), Frame::trailers(checksum)]).map(Ok);
+    let request = upload(stream::empty()).map(|_| Streamed::new(frames.boxed()));
+
+    let result = keyed(server.url()).build().unwrap().call(request).await;
+
+    stopped(result, Outcome::NotApplied, ErrorKind::InvalidRequest);
+    assert_eq!(count(&server), NOTHING);
+}
+
+#[tokio::test]
 async fn name_holds_whether_it_is_around_the_call_or_around_its_future() {
     let server = TestServer::start().await;
     let mut client = keyed(server.url()).build().unwrap();

@@ -15,11 +15,10 @@ fn keyed(server: &TestServer) -> Client {
 }
 
 fn configuration(server: &TestServer, client: &Client) -> Configuration {
-    let stack = reqwest_middleware::ClientBuilder::new(Default::default()).with(client.clone());
     Configuration {
         base_path: server.url().to_owned(),
         bearer_access_token: Some(TOKEN.to_owned()),
-        client: stack.build(),
+        client: client.with_middleware(vec![]),
         ..Configuration::default()
     }
 }
