@@ -247,6 +247,15 @@ async fn mollie_replays_under_the_same_token() {
 }
 
 #[tokio::test]
+async fn mollies_duplicate_refund_is_refused_and_not_tried_until_the_guard_lapses() {
+    let mollie = mollie().await;
+    mollie.interject([reply(409, json!({"detail": "A duplicate refund has been detected"}))]);
+    let client = mollie.builder().bearer_auth("token").build().unwrap();
+    let response = client.post("/v2/payments/tr_1/refunds").send().await.unwrap();
+    assert_eq!((response.status().as_u16(), mollie.requests_and_effects()), (409, (1, 0)));
+}
+
+#[tokio::test]
 async fn mollie_is_not_asked_again_under_a_refreshed_token() {
     let mollie = mollie().await;
     let issued = Arc::new(AtomicUsize::new(0));

@@ -20,8 +20,6 @@ struct Row {
     per_credential: bool,
     /// The answer to a repeat of a success.
     repeat: fn(&str) -> Reply,
-    /// The statuses that it gives, or may give, while the first attempt is running.
-    busy: &'static [u16],
 }
 
 const USUAL: Row = Row {
@@ -33,7 +31,6 @@ const USUAL: Row = Row {
     max_length: 255,
     per_credential: false,
     repeat: created,
-    busy: &[409],
 };
 
 const TABLE: &[Row] = &[
@@ -42,7 +39,6 @@ const TABLE: &[Row] = &[
         header: "cko-idempotency-key",
         keyed: &["POST /payments", "POST /payments/pay_1/refunds", "POST /transfers"],
         unkeyed: &["POST /payments/pay_1/reversals", "POST /customers"],
-        busy: &[409, 429],
         ..USUAL
     },
     Row {
@@ -78,6 +74,7 @@ const TABLE: &[Row] = &[
         preset: "knock",
         keyed: &["POST /v1/workflows/welcome/trigger"],
         unkeyed: &["POST /v1/workflows/welcome/cancel", "POST /v1/schedules"],
+        repeat: replayed,
         ..USUAL
     },
     Row {
@@ -158,12 +155,14 @@ async fn a_keyed_request_has_one_effect_through_a_lost_reply_and_a_busy_key() {
     for row in TABLE {
         for request in row.keyed {
             let provider = row.provider().await;
-            provider.lose_ack_then(row.busy.iter().map(|&status| reply(status, json!({}))));
+            provider.lose_ack_then([reply(409, json!({}))]);
 
             let response = send(&provider.client(), request, "a").await.unwrap();
 
             assert!(response.is_success() && response.text().contains("id_1"), "{request}");
-            assert_eq!(provider.requests_and_effects(), (2 + row.busy.len(), 1), "{request}");
+            assert_eq!(provider.requests_and_effects(), (3, 1), "{request}");
+            let is_marked = (row.repeat)("id").headers().contains_key("idempotent-replayed");
+            assert!(response.replayed() || !is_marked, "{request}");
         }
     }
 }
@@ -185,17 +184,30 @@ async fn any_other_write_is_sent_once_and_without_a_key() {
 }
 
 #[tokio::test]
-async fn a_key_that_stays_busy_is_never_a_refusal() {
+async fn a_key_that_stays_busy_is_never_a_refusal_and_a_rate_limit_always_is() {
     for row in TABLE {
-        for &status in row.busy {
+        for (status, outcome) in [(409, Outcome::Unknown), (429, Outcome::NotApplied)] {
             let provider = row.provider().await;
             provider.interject(vec![reply(status, json!({})); 8]);
 
             let error = send(&provider.client(), row.keyed[0], "a").await.unwrap_err();
 
-            assert_eq!(error.outcome(), Outcome::Unknown, "{} {status}", row.preset);
+            assert_eq!(error.outcome(), outcome, "{} {status}", row.preset);
         }
     }
+}
+
+#[tokio::test]
+async fn orbs_batch_with_a_bad_event_may_be_partly_taken() {
+    let orb = TABLE.iter().find(|row| row.preset == "orb").unwrap().provider().await;
+    let failed = json!({"validation_failed": [{"idempotency_key": "e2"}]});
+    orb.interject([reply(400, failed.clone()), reply(400, failed)]);
+
+    let other = send(&orb.client(), "POST /v1/subscriptions", "a").await.unwrap();
+    let batch = send(&orb.client(), "POST /v1/ingest", "a").await.unwrap_err();
+
+    assert_eq!((other.is_success(), batch.outcome()), (false, Outcome::Unknown));
+    assert_eq!(orb.server.requests().len(), 2);
 }
 
 #[tokio::test]
