@@ -4,6 +4,7 @@
 
 mod classify;
 mod command;
+mod curl;
 mod import;
 mod journal;
 mod outbox;

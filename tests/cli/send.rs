@@ -144,6 +144,8 @@ async fn mistake_in_the_command_exits_with_2_and_sends_nothing() {
     let job = Job::new().await;
     job.run(&["-d", "@missing.json"]).await.assert_error(2, "cannot read missing.json");
     job.run(&["-H", "no colon"]).await.assert_error(2, "Name: value");
+    job.run(&["-u", "hunter2"]).await.assert_error(2, "USER:PASSWORD");
+    job.run(&["-F", "note=a;b"]).await.assert_error(2, "double quotes");
     job.run(&["--deadline", "0s"]).await.assert_error(2, "deadline must not be zero");
     job.run(&["--scope", ""]).await.assert_error(2, "a scope");
     finish(job.command().env_remove("TOKEN")).await.assert_error(2, "unset or empty");

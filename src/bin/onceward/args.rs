@@ -7,8 +7,6 @@ use onceward::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use onceward::{Contract, Method, Url};
 use serde_json::json;
 
-use crate::body::Body;
-
 /// The command cannot be run as it was given. It exits with 2, as clap's own errors do.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -88,33 +86,6 @@ impl TokenArgs {
     }
 }
 
-/// The parts of a request, spelled as in curl.
-#[derive(Debug, clap::Args)]
-pub struct RequestArgs {
-    /// The request's method
-    #[arg(short = 'X', long, default_value = "POST", value_parser = method)]
-    pub method: Method,
-
-    /// A header, as "Name: value"
-    #[arg(short = 'H', long, value_name = "HEADER")]
-    header: Vec<String>,
-
-    /// The body, or @FILE; several are joined with `&`. It is sent as JSON if it is JSON, else as a
-    /// form, unless -H says otherwise
-    #[arg(short = 'd', long, value_name = "BODY")]
-    data: Vec<String>,
-}
-
-impl RequestArgs {
-    pub fn headers(&self) -> Result<Vec<(HeaderName, HeaderValue)>, UsageError> {
-        self.header.iter().map(|text| header(text)).collect()
-    }
-
-    pub fn body(&self) -> Result<Body, UsageError> {
-        Body::read(&self.data)
-    }
-}
-
 pub fn retention(text: &str) -> Result<Duration, String> {
     // What a contract file would refuse is refused here too.
     serde_json::from_value::<Contract>(json!({"key": {"retention": text}}))
@@ -127,21 +98,6 @@ pub fn retention(text: &str) -> Result<Duration, String> {
 
 pub fn method(text: &str) -> Result<Method, http::method::InvalidMethod> {
     text.to_ascii_uppercase().parse()
-}
-
-/// Not a parser for clap, whose error would print the value.
-fn header(text: &str) -> Result<(HeaderName, HeaderValue), UsageError> {
-    let parts = text.split_once(':');
-    let parsed =
-        parts.and_then(|(name, value)| name.trim().parse().ok().zip(value.trim().parse().ok()));
-    let (name, value): (HeaderName, _) =
-        parsed.ok_or_else(|| UsageError::new("write each -H as \"Name: value\""))?;
-    if matches!(name.as_str(), "authorization" | "x-api-key" | "api-key") {
-        return Err(UsageError::new(format_args!(
-            "other users can read arguments, so give {name} with --token-env, and --token-header unless it is a bearer token"
-        )));
-    }
-    Ok((name, value))
 }
 
 pub fn url(text: &str) -> Result<Url, String> {

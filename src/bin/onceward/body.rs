@@ -1,12 +1,8 @@
 //! A body as `-d` gives it, and another like it for `verify`.
 
-use std::fs;
-
 use onceward::Bytes;
 use serde_json::Value;
 use url::form_urlencoded;
-
-use crate::args::UsageError;
 
 pub struct Body {
     pub bytes: Bytes,
@@ -15,13 +11,7 @@ pub struct Body {
 }
 
 impl Body {
-    /// Joins the `-d` arguments as curl does.
-    pub fn read(data: &[String]) -> Result<Self, UsageError> {
-        let parts = data.iter().map(|data| part(data)).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self::new(parts.join(&b'&')))
-    }
-
-    fn new(bytes: Vec<u8>) -> Self {
+    pub fn new(bytes: Vec<u8>) -> Self {
         let json = serde_json::from_slice(&bytes).ok();
         Self {
             json: json.filter(|json: &Value| json.is_object() || json.is_array()),
@@ -29,11 +19,8 @@ impl Body {
         }
     }
 
-    pub fn content_type(&self) -> Option<&'static str> {
-        match self.json {
-            Some(_) => Some("application/json"),
-            None => (!self.bytes.is_empty()).then_some("application/x-www-form-urlencoded"),
-        }
+    pub fn is_json(&self) -> bool {
+        self.json.is_some()
     }
 
     /// This body with one value changed: a number if there is one, since the request is then the
@@ -50,17 +37,6 @@ impl Body {
         };
         Some(Self::new(text.into()))
     }
-}
-
-/// The text itself, or after `@` that of a file, without what an editor puts around it.
-fn part(data: &str) -> Result<Vec<u8>, UsageError> {
-    let Some(path) = data.strip_prefix('@') else { return Ok(data.into()) };
-    let bytes = fs::read(path)
-        .map_err(|error| UsageError::new(format_args!("cannot read {path}: {error}")))?;
-    Ok(match str::from_utf8(&bytes) {
-        Ok(text) => text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into(),
-        Err(_) => bytes,
-    })
 }
 
 type Change = fn(&str) -> Option<String>;

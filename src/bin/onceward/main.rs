@@ -3,6 +3,7 @@
 mod args;
 mod body;
 mod classify;
+mod curl;
 mod import;
 mod journal;
 mod output;

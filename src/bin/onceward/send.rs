@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
-use onceward::header::CONTENT_TYPE;
 use onceward::{Client, Error, ErrorKind, Outcome, Response, RetryPolicy};
 
-use crate::args::{self, ContractArgs, RequestArgs, TokenArgs, UsageError};
+use crate::args::{self, ContractArgs, TokenArgs, UsageError};
+use crate::curl::{self, FormArgs, RequestArgs};
 use crate::journal::{self, IfMissing};
 use crate::{USAGE, output};
 
@@ -48,6 +48,9 @@ pub struct Send {
     #[command(flatten)]
     request: RequestArgs,
 
+    #[command(flatten)]
+    form: FormArgs,
+
     /// The time for one attempt; 30s by default
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     attempt_timeout: Option<Duration>,
@@ -57,7 +60,12 @@ pub struct Send {
     deadline: Option<Duration>,
 
     /// Where to send the request
-    url: String,
+    #[arg(required_unless_present = "url_option")]
+    url: Option<String>,
+
+    /// curl's other way to give it.
+    #[arg(long = "url", hide = true, conflicts_with = "url")]
+    url_option: Option<String>,
 }
 
 impl Send {
@@ -74,20 +82,26 @@ impl Send {
     }
 
     async fn send(&self) -> anyhow::Result<Result<Response, Error>> {
+        let address = self.url.as_deref().or(self.url_option.as_deref()).unwrap_or_default();
         // Not parsed by clap, whose error would quote the query.
         let url =
-            args::url(&self.url).map_err(|why| UsageError::new(format_args!("bad URL: {why}")))?;
+            args::url(address).map_err(|why| UsageError::new(format_args!("bad URL: {why}")))?;
         ensure!(
             url.fragment().is_none(),
             UsageError::new("the URL has a `#`, and would be cut there; write it as %23")
         );
-        let headers = self.request.headers()?;
-        let body = self.request.body()?;
+        let ((headers, body), form) = (self.request.read()?, self.form.read()?);
+        let (mut credentials, headers): (Vec<_>, Vec<_>) =
+            headers.into_iter().partition(curl::is_credential);
+        if !credentials.is_empty() {
+            output::note("note: other users can read arguments; --token-env keeps a secret out");
+        }
+        credentials.extend(self.token.header()?);
         let mut client = Client::builder(url.origin().ascii_serialization())
             .contract(self.contract.load()?)
             .retry(self.policy())
             .on_attempt(|attempt| output::note(attempt));
-        if let Some((name, value)) = self.token.header()? {
+        for (name, value) in credentials {
             client = client.default_header(name, value);
         }
 
@@ -97,16 +111,15 @@ impl Send {
         if let Some(scope) = &self.scope {
             client = client.scoped(scope);
         }
-        let mut request =
-            client.request(self.request.method.clone(), &self.url).operation(&self.name);
-        if let Some(content_type) = body.content_type()
-            && !headers.iter().any(|(name, _)| name == CONTENT_TYPE)
-        {
-            request = request.header(CONTENT_TYPE, content_type);
+        let mut request = client.request(self.request.method.clone(), address);
+        for (name, value) in headers {
+            request = request.header(name, value);
         }
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let sent = request.body(body.bytes).send().await;
+        let request = match form {
+            Some(form) => request.multipart(form),
+            None => request.body(body.bytes),
+        };
+        let sent = request.operation(&self.name).send().await;
         client.shutdown().await;
         Ok(sent)
     }

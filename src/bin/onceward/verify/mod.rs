@@ -13,8 +13,9 @@ use uuid::Uuid;
 use self::judge::{Finding, Identity};
 use self::probe::{Probe, Reply, StateProbe};
 use self::snapshot::Snapshot;
-use crate::args::{self, ContractArgs, RequestArgs, TokenArgs, UsageError};
+use crate::args::{self, ContractArgs, TokenArgs, UsageError};
 use crate::body::Body;
+use crate::curl::{self, RequestArgs};
 use crate::output;
 
 /// How many requests race under one key.
@@ -66,9 +67,14 @@ impl Verify {
             .into());
         }
 
-        let mut headers = self.request.headers()?;
+        let (mut headers, body) = self.request.read()?;
+        if let Some((name, _)) = headers.iter().find(|header| curl::is_credential(header)) {
+            return Err(UsageError::new(format_args!(
+                "other users can read arguments, so give {name} with --token-env, and --token-header unless it is a bearer token"
+            ))
+            .into());
+        }
         headers.extend(self.token.header()?);
-        let body = self.request.body()?;
         let state = self.state.as_ref().map(|state| {
             // The token and the headers are for the request's own origin.
             let shared = if state.origin() == self.url.origin() { &headers[..] } else { &[] };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use onceward::header::{CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
+use onceward::header::LOCATION;
 use onceward::{
     Client, Contract, ErrorKind, MemoryJournal, Method, Response, RetryPolicy, StatusCode, Url,
     Verdict,
@@ -15,8 +15,7 @@ use uuid::Uuid;
 use super::snapshot::Snapshot;
 use crate::args::UsageError;
 use crate::body::Body;
-
-type Header = (HeaderName, HeaderValue);
+use crate::curl::Header;
 
 /// One request, ready to be sent any number of times.
 struct Target {
@@ -86,10 +85,6 @@ impl Probe {
         body: &Body,
     ) -> Result<Reply, UsageError> {
         let mut request = self.0.request().retry(policy).body(body.bytes.clone());
-        let declared = self.0.headers.iter().any(|(name, _)| name == CONTENT_TYPE);
-        if let Some(content_type) = body.content_type().filter(|_| !declared) {
-            request = request.header(CONTENT_TYPE, content_type);
-        }
         if let Some(key) = key {
             request = request.key(key);
         }
