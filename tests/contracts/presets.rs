@@ -176,11 +176,20 @@ async fn a_key_already_in_the_body_is_the_callers_own() {
     assert_eq!(square.requests_and_effects(), (2, 1));
     assert!(square.server.requests().iter().all(|request| request.body() == body));
 
-    for path in ["/v2/payments", "/v2/team-members"] {
-        let too_long = square.client().post(path).key("k".repeat(46)).send().await;
-        assert_eq!(too_long.unwrap_err().kind(), ErrorKind::InvalidRequest);
+    for (path, longest) in [
+        ("/v2/payments", 45),
+        ("/v2/team-members", 45),
+        ("/v2/orders/o1/custom-attributes/a", 45),
+        ("/v2/terminals/checkouts", 64),
+        ("/v2/gift-cards/activities", 128),
+        ("/v2/orders/o1/pay", 192),
+        ("/v2/bookings", 255),
+    ] {
+        let other = self::square().await;
+        let send = |length| other.client().post(path).key("k".repeat(length)).body("{}").send();
+        assert!(send(longest).await.unwrap().is_success(), "{path}");
+        assert_eq!(send(longest + 1).await.unwrap_err().kind(), ErrorKind::InvalidRequest);
     }
-    assert_eq!(square.requests_and_effects(), (2, 1));
 }
 
 #[test]
