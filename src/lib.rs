@@ -116,6 +116,8 @@ pub use self::types::outcome::Outcome;
 pub use self::types::response::Response;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::worker::{Delivery, Worker};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::{admin::Migration, db::MigrationStep};
 
 /// The samples in the README and the guides are compiled as tests.
 #[cfg(doctest)]

@@ -67,7 +67,7 @@ impl Operations {
             Ok(walk) => walk.next().await.transpose()?,
             Err(error) => Err(error.take()?),
         };
-        Some(listed.and_then(|Listed { id, record, times }| {
+        Some(listed.and_then(|Listed { id, record, times, .. }| {
             Ok(Operation::listed(id, record?, times, self.resumer.as_ref()))
         }))
     }

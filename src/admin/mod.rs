@@ -1,6 +1,8 @@
 //! An operator's work on a journal.
 
 mod listing;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod migration;
 mod operation;
 mod pruning;
 #[cfg(feature = "encryption")]
@@ -17,6 +19,8 @@ use futures_util::{Stream, stream};
 
 pub use self::listing::Operations;
 use self::listing::Walk;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::migration::Migration;
 pub use self::operation::Operation;
 pub(crate) use self::pruning::Pruner;
 #[cfg(feature = "encryption")]
@@ -55,7 +59,7 @@ impl Admin {
     pub async fn find(&self, name_or_key: &str) -> Result<Vec<Operation>, JournalError> {
         let mut found = Vec::new();
         // A record that settles meanwhile moves to the later stage, so none is missed.
-        for stage in [Stage::Open, Stage::Settled] {
+        for stage in Stage::ALL {
             let filter = Filter { name_or_key: Some(name_or_key.into()), ..Filter::all(stage) };
             let mut walk = Walk::new(&self.store, filter);
             let earlier = found.len();
@@ -183,7 +187,7 @@ impl Admin {
         scope: Arc<str>,
     ) -> Result<u64, JournalError> {
         let (mut count, mut damaged) = (0, None);
-        for stage in [Stage::Open, Stage::Settled] {
+        for stage in Stage::ALL {
             let filter =
                 Filter { origin: origin.clone(), scope: Some(scope.clone()), ..Filter::all(stage) };
             let mut walk = Walk::new(&self.store, filter);

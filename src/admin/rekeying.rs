@@ -26,10 +26,10 @@ impl Admin {
     /// - [`Unreadable`](JournalErrorKind::Unreadable) if some records could not be opened. They
     ///   are left as they were, and all others are done.
     pub async fn rekey(&self) -> Result<u64, JournalError> {
-        self.keys_for_rekeying().await?;
+        let keys = self.keys_for_rekeying().await?;
         let mut tally = Rekeyed::default();
         // A record that settles meanwhile moves to the later stage, so none is missed.
-        for stage in [Stage::Open, Stage::Settled] {
+        for stage in Stage::ALL {
             let (mut walk, mut batch) = (self.walk(stage, Sealing::Outdated), Vec::new());
             while let Some(listed) = walk.next().await? {
                 batch.push(listed.id);
@@ -40,7 +40,11 @@ impl Admin {
             self.rewrite(batch, &mut tally).await?;
         }
         self.store.0.scrub().await?;
-        tally.finish("records")
+        let done = tally.finish("records")?;
+        if keys.sealing().is_none() {
+            self.store.0.unmark_sealed().await?;
+        }
+        Ok(done)
     }
 
     /// A mistyped first key would seal everything so that the app could not open it.
@@ -56,7 +60,7 @@ impl Admin {
             return Ok(keys);
         }
         let mut failure = None;
-        for stage in [Stage::Open, Stage::Settled] {
+        for stage in Stage::ALL {
             let mut walk = self.walk(stage, Sealing::Current);
             while let Some(listed) = walk.next().await? {
                 match listed.record {

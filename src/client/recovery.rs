@@ -98,7 +98,7 @@ impl<'a> Recovery<'a> {
         let (store, resumer) = (&own.admin.store, engine.settings.resumer());
         let has_look_up = engine.settings.look_up.is_some();
 
-        let mut sort = |Listed { id, record, times }| {
+        let mut sort = |Listed { id, record, times, .. }| {
             if id.origin != own.origin || !(all_scopes || id.scope == own.scope) {
                 return Err(Count::Elsewhere);
             }

@@ -23,6 +23,10 @@ use crate::types::digest::Digest;
 pub(crate) struct Keys(pub(crate) Option<KeyRing>);
 
 impl Keys {
+    pub(crate) fn has_ring(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// `None` if what is written stays plain.
     pub(crate) fn sealing(&self) -> Option<&Key> {
         self.0.as_ref()?.sealing()

@@ -1,19 +1,21 @@
 //! A journal that lasts as long as its process.
 
 use std::collections::hash_map::Entry as Slot;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::future::ready;
-use std::ops::Bound;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::store::WithoutTombstones as _;
 use super::store::{
-    Cursor, Filter, Listed, Page, Prune, Pruned, Stage, StoreFuture, Swap, Swapped, Tally,
+    Cursor, Filter, Listed, Order, Page, Prune, Pruned, Stage, StoreFuture, Swap, Swapped, Tally,
 };
 use crate::journal::sealed::Sealed;
-use crate::journal::{Journal, SharedStore, Store};
+use crate::journal::{Journal, JournalId, SharedStore, Store};
 use crate::operation::{Entry, RecordId, Revision, Snapshot, Times, Timestamp};
 use crate::types::runtime::{Moment, Runtime, Tokio};
 
@@ -32,7 +34,8 @@ pub struct MemoryJournal(Arc<Memory>);
 impl MemoryJournal {
     /// An empty journal.
     pub fn new() -> Self {
-        Self(Arc::new(Memory { opened: Tokio.now(), records: Mutex::default() }))
+        let (id, opened) = (JournalId::random(), Tokio.now());
+        Self(Arc::new(Memory { id, opened, records: Mutex::default() }))
     }
 }
 
@@ -57,6 +60,7 @@ impl Sealed for MemoryJournal {
 }
 
 struct Memory {
+    id: JournalId,
     opened: Moment,
     records: Mutex<Records>,
 }
@@ -65,12 +69,13 @@ struct Memory {
 struct Records {
     by_id: HashMap<RecordId, (Cursor, Snapshot)>,
     stages: Stages,
+    facts: BTreeSet<String>,
 }
 
 #[derive(Default)]
 struct Stages {
-    /// Pending and settled, each in order of arrival.
-    ids: [BTreeMap<Cursor, RecordId>; 2],
+    /// Each in order of arrival.
+    ids: [BTreeMap<Cursor, RecordId>; Stage::ALL.len()],
     last: Cursor,
 }
 
@@ -86,6 +91,18 @@ impl Memory {
 }
 
 impl Store for Memory {
+    fn id(&self) -> JournalId {
+        self.id
+    }
+
+    fn facts(&self) -> StoreFuture<Vec<String>> {
+        self.with(|records, _| records.facts.iter().cloned().collect())
+    }
+
+    fn add_fact(&self, fact: String) -> StoreFuture<()> {
+        self.with(|records, _| records.facts.extend([fact]))
+    }
+
     fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
         self.with(|records, now| records.get(id, now))
     }
@@ -94,7 +111,7 @@ impl Store for Memory {
         // A body may be a slice of a connection's far larger buffer, which it would keep alive.
         let new = new.map(|entry| match Stage::of(&entry.record) {
             Stage::Open => entry,
-            Stage::Settled => Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry },
+            _ => Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry },
         });
         self.with(|records, now| records.swap(id, expected, new, now))
     }
@@ -103,17 +120,18 @@ impl Store for Memory {
         let allows =
             |wanted: &Option<Arc<str>>, value: &str| wanted.as_deref().is_none_or(|w| w == value);
         self.with(|records, now| {
-            let (step, next) = records.step(filter.stage, after, now);
-            let matching = step.iter().filter(|(id, found)| {
+            let (step, next) = records.step(filter.stage, filter.order, after, now);
+            let matching = step.iter().filter(|(_, id, found)| {
                 allows(&filter.origin, &id.origin)
                     && allows(&filter.scope, &id.scope)
                     && (allows(&filter.name_or_key, &id.name)
                         || filter.name_or_key == found.record().key)
             });
-            let listed = matching.map(|(id, Snapshot { entry, times })| Listed {
+            let listed = matching.map(|(cursor, id, Snapshot { entry, times })| Listed {
                 id: id.clone(),
                 record: Ok(Arc::clone(&entry.record)),
                 times: *times,
+                cursor: *cursor,
             });
             Page { records: listed.collect(), next }
         })
@@ -127,16 +145,29 @@ impl Store for Memory {
         })
     }
 
+    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
+        self.with(|records, now| {
+            let settled = records.stages.ids[Stage::Settled as usize].values().rev();
+            let is_recent =
+                |id: &&_| records.get(id, now).is_some_and(|it| it.times.idle() < within);
+            settled.take_while(is_recent).count() as u64
+        })
+    }
+
+    /// Tombstones go like settled records, since they would fill the memory.
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
         self.with(|records, now| {
-            let (mut old, next) = records.step(Stage::Settled, after, now);
-            old.retain(|(_, found)| found.times.idle() >= prune.older_than);
-            // The stage is in order of settling, so after a young step there is nothing older.
-            let mut pruned = Pruned { removed: 0, next: next.filter(|_| !old.is_empty()) };
-            for (id, found) in old {
-                if !prune.honour_keep || found.times.idle() >= found.record().keep {
-                    records.swap(id, Some(found.record().revision), None, now);
-                    pruned.removed += 1;
+            let mut pruned = Pruned { removed: 0, next: None };
+            for stage in [Stage::Settled, Stage::Tombstone] {
+                let (mut old, next) = records.step(stage, Order::OldestFirst, after, now);
+                old.retain(|(.., found)| found.times.idle() >= prune.older_than);
+                // The stage is in order of settling, so after a young step there is nothing older.
+                pruned.next = next.filter(|_| !old.is_empty()).into_iter().chain(pruned.next).min();
+                for (_, id, found) in old {
+                    if !prune.honour_keep || found.times.idle() >= found.record().keep {
+                        records.swap(id, Some(found.record().revision), None, now);
+                        pruned.removed += u64::from(stage == Stage::Settled);
+                    }
                 }
             }
             pruned
@@ -172,7 +203,7 @@ impl Records {
         let (place, old) = old.map(|(place, old)| (*place, old.replaced())).unzip();
         let new =
             new.map(|entry| Snapshot { times: Times::of_write(&entry.record, old, now), entry });
-        let kept = new.clone().filter(|new| new.record().named || new.record().is_open());
+        let kept = new.clone().filter(|new| new.record().named || new.record().is_pending());
 
         let from = old.map(|old| old.stage).zip(place);
         let to = kept.as_ref().map(|kept| Stage::of(kept.record()));
@@ -187,14 +218,18 @@ impl Records {
     fn step(
         &self,
         stage: Stage,
+        order: Order,
         after: Cursor,
         now: Timestamp,
-    ) -> (Vec<(RecordId, Snapshot)>, Option<Cursor>) {
-        let rest =
-            self.stages.ids[stage as usize].range((Bound::Excluded(after), Bound::Unbounded));
-        let next = rest.clone().nth(STEP - 1).map(|(&place, _)| place);
-        let found = rest.take(STEP).filter_map(|(_, id)| Some((id.clone(), self.get(id, now)?)));
-        (found.collect(), next)
+    ) -> (Vec<(Cursor, RecordId, Snapshot)>, Option<Cursor>) {
+        let (ids, after) = (&self.stages.ids[stage as usize], after.or_start(order));
+        let step: Vec<_> = match order {
+            Order::OldestFirst => ids.range((Excluded(after), Unbounded)).take(STEP).collect(),
+            Order::NewestFirst => ids.range(..after).rev().take(STEP).collect(),
+        };
+        let next = step.get(STEP - 1).map(|&(&place, _)| place);
+        let found = |(&place, id): (_, &RecordId)| Some((place, id.clone(), self.get(id, now)?));
+        (step.into_iter().filter_map(found).collect(), next)
     }
 }
 

@@ -1,8 +1,9 @@
 //! The stores that hold records: in memory, in SQLite and in PostgreSQL. They know no rules.
 
+mod id;
 mod memory;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod row;
 mod shared;
@@ -12,6 +13,7 @@ pub(crate) mod store;
 
 use std::sync::Arc;
 
+pub(crate) use self::id::JournalId;
 pub use self::memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresJournal;

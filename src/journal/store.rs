@@ -5,28 +5,43 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::JournalId;
 use crate::crypto::Keys;
 use crate::operation::{
     Entry, JournalError, Record, RecordId, Revision, Snapshot, Times, Timestamp,
 };
+#[cfg(feature = "encryption")]
+use crate::types::invalid::ConfigError;
 
 /// It borrows nothing, so that background work never keeps a journal from closing.
 pub(crate) type StoreFuture<T> = BoxFuture<'static, Result<T, JournalError>>;
 
 pub(crate) trait Store: Send + Sync {
+    fn id(&self) -> JournalId;
+
+    /// A small set of short texts, which only grows and means nothing to the store.
+    fn facts(&self) -> StoreFuture<Vec<String>>;
+
+    /// It is on disk when this ends. One that is there already costs no write.
+    fn add_fact(&self, fact: String) -> StoreFuture<()>;
+
     fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>>;
 
     /// Atomically, and only if the record is at the expected revision. The write is
     /// under way when this returns, even if the future is never polled.
     fn swap(&self, swap: Swap) -> StoreFuture<Swapped>;
 
-    /// A bounded step through the records that match, oldest first, without their payloads.
+    /// A bounded step through the records that match, without their payloads.
     fn list(&self, filter: &Filter, after: Cursor) -> StoreFuture<Page>;
 
     /// Counts the open records, without reading one or passing over a settled one.
     fn tally(&self) -> StoreFuture<Tally>;
 
-    /// A bounded step in deleting settled records.
+    /// Counts the records that were settled so recently, and have not been pruned.
+    fn count_settled(&self, within: Duration) -> StoreFuture<u64>;
+
+    /// A bounded step in replacing settled records by what pruning leaves of them. One that cannot
+    /// be read stays.
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned>;
 
     /// Removes what is left on disk of content that has been dropped.
@@ -42,9 +57,16 @@ pub(crate) trait Store: Send + Sync {
         Keys::default()
     }
 
-    /// Whether one of its latest records was sealed when it was opened.
+    /// Whether it was marked as sealed when it was opened. The first sealed write marks a store,
+    /// which from then on refuses a writer that has no key ring.
     fn was_found_sealed(&self) -> bool {
         false
+    }
+
+    /// Takes that mark away.
+    #[cfg(feature = "encryption")]
+    fn unmark_sealed(&self) -> StoreFuture<()> {
+        Box::pin(std::future::ready(Ok(())))
     }
 
     /// As `scrub`, but what another's long read keeps on disk is left for the next scrub.
@@ -60,9 +82,9 @@ pub(crate) trait Store: Send + Sync {
 
 /// The store of a journal that is being given keys. A clone from before would write plain records.
 #[cfg(feature = "encryption")]
-pub(super) fn unshared<S>(store: &mut Arc<S>) -> Result<&mut S, crate::ConfigError> {
+pub(super) fn unshared<S>(store: &mut Arc<S>) -> Result<&mut S, ConfigError> {
     let why = "give the journal its keys before it is cloned, or given to a client or an Admin";
-    Arc::get_mut(store).ok_or_else(|| crate::ConfigError::new(why))
+    Arc::get_mut(store).ok_or_else(|| ConfigError::new(why))
 }
 
 pub(crate) struct Swap {
@@ -108,7 +130,7 @@ impl Times {
     pub(crate) fn of_write(new: &Record, old: Option<Replaced>, now: Timestamp) -> Self {
         match old.filter(|old| old.revision.generation == new.revision.generation) {
             None => Self { created: now, updated: now, now },
-            Some(Replaced { stage: Stage::Settled, times, .. }) => Self { now, ..times },
+            Some(Replaced { stage, times, .. }) if stage != Stage::Open => Self { now, ..times },
             Some(old) if old.revision == new.revision => Self { now, ..old.times },
             Some(Replaced { times, .. }) => Self { updated: times.updated.max(now), now, ..times },
         }
@@ -119,11 +141,20 @@ impl Times {
 pub(crate) enum Stage {
     Open,
     Settled,
+    /// What pruning or a release leaves of a name, for good.
+    Tombstone,
 }
 
 impl Stage {
+    /// A record only moves on to a later one, so a walk in this order misses none.
+    pub(crate) const ALL: [Self; 3] = [Self::Open, Self::Settled, Self::Tombstone];
+
     pub(crate) fn of(record: &Record) -> Self {
-        if record.is_open() { Self::Open } else { Self::Settled }
+        match (record.is_pending(), record.is_tombstone()) {
+            (true, _) => Self::Open,
+            (false, false) => Self::Settled,
+            (false, true) => Self::Tombstone,
+        }
     }
 }
 
@@ -135,6 +166,14 @@ pub(crate) struct Filter {
     pub(crate) scope: Option<Arc<str>>,
     pub(crate) name_or_key: Option<Arc<str>>,
     pub(crate) sealing: Option<Sealing>,
+    pub(crate) order: Order,
+}
+
+/// By the first claim for open records, and by the ending for the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    OldestFirst,
+    NewestFirst,
 }
 
 /// Whether a record is stored as it would be written now: with the first key, or else plain.
@@ -146,13 +185,28 @@ pub(crate) enum Sealing {
 
 impl Filter {
     pub(crate) fn all(stage: Stage) -> Self {
-        Self { stage, origin: None, scope: None, name_or_key: None, sealing: None }
+        let order = Order::OldestFirst;
+        Self { stage, origin: None, scope: None, name_or_key: None, sealing: None, order }
     }
 }
 
-/// A place on a stage. The default is before the first record.
+/// A place on a stage: a time in the store's own unit, and what breaks a tie. The default is the
+/// start, in either order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Cursor(pub(crate) i64);
+pub(crate) struct Cursor(pub(crate) i64, pub(crate) i64);
+
+impl Cursor {
+    /// With the default made a place that is before all others.
+    pub(super) fn or_start(self, order: Order) -> Self {
+        // Every database can hold these as times.
+        const FAR: i64 = 1 << 57;
+        match order {
+            _ if self != Self::default() => self,
+            Order::OldestFirst => Self(-FAR, 0),
+            Order::NewestFirst => Self(FAR, 0),
+        }
+    }
+}
 
 /// It may be empty and yet not the last.
 pub(crate) struct Page {
@@ -165,6 +219,8 @@ pub(crate) struct Listed {
     pub(crate) id: RecordId,
     pub(crate) record: Result<Arc<Record>, JournalError>,
     pub(crate) times: Times,
+    /// A listing after this goes on with the next record.
+    pub(crate) cursor: Cursor,
 }
 
 pub(crate) struct Tally {
@@ -184,4 +240,24 @@ pub(crate) struct Prune {
 pub(crate) struct Pruned {
     pub(crate) removed: u64,
     pub(crate) next: Option<Cursor>,
+}
+
+/// Until the record's own rules have tombstones.
+pub(super) trait WithoutTombstones {
+    fn is_pending(&self) -> bool {
+        false
+    }
+    fn is_tombstone(&self) -> bool {
+        false
+    }
+    fn pruned(&self) -> Option<Entry> {
+        None
+    }
+}
+
+impl WithoutTombstones for Entry {}
+impl WithoutTombstones for Record {
+    fn is_pending(&self) -> bool {
+        self.is_open()
+    }
 }

@@ -12,8 +12,9 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use self::table::Table;
 pub use self::table::{Backlog, RowState};
-use self::table::{IfMissing, Table};
+use crate::db::Opening;
 use crate::{ConfigError, JournalError, JournalErrorKind};
 
 /// The requests that an app has committed to sending, in a table of its own database.
@@ -46,6 +47,24 @@ pub struct Outbox {
 
 #[cfg(feature = "postgres")]
 impl Outbox {
+    #[cfg(feature = "postgres")]
+    pub(crate) const POSTGRES_FORMAT: crate::db::Format = table::postgres::FORMAT;
+    #[cfg(feature = "sqlite")]
+    pub(crate) const SQLITE_FORMAT: crate::db::Format = table::sqlite::FORMAT;
+
+    #[cfg(feature = "postgres")]
+    pub(crate) async fn open_postgres(url: &str, opening: Opening) -> Result<Self, ConfigError> {
+        table::postgres::connect(url, opening).await.map(Self::new)
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(crate) async fn open_sqlite(
+        path: &std::path::Path,
+        opening: Opening,
+    ) -> Result<Self, ConfigError> {
+        table::sqlite::open(path, opening).await.map(Self::new)
+    }
+
     /// Queues a row. Its one parameter is the text from [`Queued::encode`].
     pub const POSTGRES_INSERT: &str = table::postgres::INSERT;
 
@@ -60,7 +79,7 @@ impl Outbox {
     /// If the URL is wrong, the database is out of reach, the tables cannot be created, or they
     /// are from a newer release. They are then left as they were.
     pub async fn postgres(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        table::postgres::connect(url.as_ref(), IfMissing::Create).await.map(Self::new)
+        table::postgres::connect(url.as_ref(), Opening::Create).await.map(Self::new)
     }
 
     /// Connects to an outbox that must exist already. A worker with the wrong database or schema
@@ -70,7 +89,7 @@ impl Outbox {
     ///
     /// As [`postgres`](Self::postgres), and if there is no outbox there.
     pub async fn postgres_existing(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        table::postgres::connect(url.as_ref(), IfMissing::Refuse).await.map(Self::new)
+        table::postgres::connect(url.as_ref(), Opening::Existing).await.map(Self::new)
     }
 }
 
@@ -94,7 +113,7 @@ impl Outbox {
     /// If the file cannot be opened, is a journal or no database, or has tables from a newer
     /// release. It is then left as it was.
     pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
-        table::sqlite::open(path.as_ref(), IfMissing::Create).await.map(Self::new)
+        table::sqlite::open(path.as_ref(), Opening::Create).await.map(Self::new)
     }
 
     /// Opens an outbox that must exist already. A worker that starts in the wrong directory then
@@ -104,7 +123,7 @@ impl Outbox {
     ///
     /// As [`sqlite`](Self::sqlite), and if there is no outbox at `path`.
     pub async fn sqlite_existing(path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
-        table::sqlite::open(path.as_ref(), IfMissing::Refuse).await.map(Self::new)
+        table::sqlite::open(path.as_ref(), Opening::Existing).await.map(Self::new)
     }
 }
 

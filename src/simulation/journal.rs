@@ -33,6 +33,7 @@ impl Journal {
     pub(super) fn list_pending(&self, now: Timestamp) -> Page {
         let pending = self.rows.iter().filter(|row| row.found.record().open().is_some());
         let listed = pending.map(|Row { id, found, .. }| Listed {
+            cursor: Default::default(),
             id: id.clone(),
             record: Ok(found.entry.record.clone()),
             times: Times { now, ..found.times },

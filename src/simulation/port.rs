@@ -175,6 +175,22 @@ impl Transport for Port {
 }
 
 impl Store for Port {
+    fn id(&self) -> crate::journal::JournalId {
+        crate::journal::JournalId::from_bytes([1; 16])
+    }
+
+    fn facts(&self) -> store::StoreFuture<Vec<String>> {
+        Box::pin(std::future::ready(Ok(Vec::new())))
+    }
+
+    fn add_fact(&self, _: String) -> store::StoreFuture<()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    fn count_settled(&self, _: std::time::Duration) -> store::StoreFuture<u64> {
+        unreachable!("no promise rests on a count")
+    }
+
     fn read(&self, id: &RecordId) -> store::StoreFuture<Option<Snapshot>> {
         self.call(|caller| Call::Read(id.clone(), caller))
     }

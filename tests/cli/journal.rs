@@ -93,16 +93,14 @@ impl Shop {
     }
 
     fn sql(&self, statement: &str) {
-        rusqlite::Connection::open(&self.journal).unwrap().execute_batch(statement).unwrap();
+        crate::support::tampering::edit_sqlite_records(&self.journal, statement);
     }
 
     fn let_hours_pass(&self, hours: u32) {
-        for table in ["pending", "settled"] {
-            let shift = format!("{hours} * 3600000");
-            self.sql(&format!(
-                "UPDATE {table} SET created = created - {shift}, updated = updated - {shift}"
-            ));
-        }
+        let shift = format!("{hours} * 3600000");
+        self.sql(&format!(
+            "UPDATE onceward_records SET created = created - {shift}, updated = updated - {shift}"
+        ));
     }
 
     /// Requests, then effects.
@@ -256,7 +254,7 @@ async fn damaged_record_is_named_and_stops_no_other() {
     let shop = Shop::new().await;
     shop.leave_open(charge(&shop.client, "damaged")).await;
     shop.leave_open(charge(&shop.client, "sound")).await;
-    shop.sql("UPDATE pending SET record = '{' WHERE name = 'damaged'");
+    shop.sql("UPDATE onceward_records SET record = '{' WHERE name = 'damaged'");
 
     let (listed, recovered) = (shop.run(&["pending"]).await, shop.recover(&[]).await);
 
@@ -408,7 +406,7 @@ async fn stored_text_cannot_drive_the_terminal() {
     assert!(charge(&shop.client, "done").send().await.unwrap().is_success());
     shop.leave_open(charge(&shop.client, "\u{202e}open")).await;
     let key = shop.leave_open(charge(&shop.client, "a")).await.key().unwrap().to_owned();
-    shop.sql(&format!("UPDATE pending SET scope = '{HOSTILE}' WHERE key = '{key}'"));
+    shop.sql(&format!("UPDATE onceward_records SET scope = '{HOSTILE}' WHERE key = '{key}'"));
 
     for format in [&[][..], &["--json"]] {
         let pending = shop.text(&[&["pending"], format].concat()).await;
@@ -487,7 +485,7 @@ async fn every_command_works_on_postgres_and_none_creates_its_tables() {
     assert_line(&shop.recover(&[]).await.stdout, &["1 applied."]);
     assert_eq!(shop.count(), (3, 2));
     assert_eq!(shop.text(&["erase", "by recover"]).await, "Erased 1 operation.\n");
-    assert_eq!(schema.count("onceward_operations WHERE payload <> ''").await, 0);
+    assert_eq!(schema.count("onceward_records WHERE payload <> ''").await, 0);
     assert_eq!(
         shop.text(&["prune", "--older-than", "0s", "--yes"]).await,
         "Pruned 2 operations.\n"

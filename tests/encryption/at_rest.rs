@@ -64,7 +64,7 @@ async fn raw(site: &Site) -> String {
         #[cfg(feature = "postgres")]
         AppDatabase::Postgres(schema) => {
             let dump = "SELECT concat(
-                (SELECT string_agg(concat(t, record), '') FROM onceward_operations t),
+                (SELECT string_agg(concat(t, record), '') FROM onceward_records t),
                 (SELECT string_agg(t::text, '') FROM onceward_outbox t),
                 (SELECT string_agg(request, '') FROM onceward_outbox_requests))";
             schema.sql.query_one(dump, &[]).await.unwrap().get(0)

@@ -9,6 +9,7 @@ use onceward::{Admin, Client, Journal, Outbox, OutboxRow, Outcome, RequestBuilde
 use crate::support::clients::{self, fast};
 use crate::support::keys::open_with_keys;
 use crate::support::outbox::AppDatabase;
+use crate::support::tampering::edit_sqlite_records;
 
 pub async fn run_on(database: AppDatabase, test: impl AsyncFnOnce(Site)) {
     Box::pin(test(Site::new(database).await)).await;
@@ -65,17 +66,12 @@ impl Site {
         all
     }
 
-    /// Runs SQL on the journal, in which `RECORDS` stands for the table of settled records.
+    /// Runs SQL on the journal's `onceward_records`.
     pub async fn tamper(&self, sql: &str) {
         match &self.database {
-            AppDatabase::Sqlite(file) => {
-                let connection = rusqlite::Connection::open(file.path()).unwrap();
-                connection.execute_batch(&sql.replace("RECORDS", "settled")).unwrap();
-            }
+            AppDatabase::Sqlite(file) => drop(edit_sqlite_records(file.path(), sql)),
             #[cfg(feature = "postgres")]
-            AppDatabase::Postgres(schema) => {
-                schema.run(&sql.replace("RECORDS", "onceward_operations")).await;
-            }
+            AppDatabase::Postgres(schema) => schema.run(sql).await,
         }
     }
 

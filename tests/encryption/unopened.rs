@@ -65,8 +65,9 @@ async fn a_record_without_its_key_is_an_error(site: Site) {
 async fn a_changed_or_moved_record_is_an_error(site: Site) {
     let client = site.client(&[K1]).await;
     assert!(charge(&client, "other").send().await.unwrap().is_success());
-    let others =
-        |columns| format!("({columns}) = (SELECT {columns} FROM RECORDS WHERE name = 'other')");
+    let others = |columns| {
+        format!("({columns}) = (SELECT {columns} FROM onceward_records WHERE name = 'other')")
+    };
     let changes = [
         others("record"),
         others("payload"),
@@ -79,13 +80,16 @@ async fn a_changed_or_moved_record_is_an_error(site: Site) {
     ];
     for (n, change) in changes.iter().enumerate() {
         assert!(charge(&client, &n.to_string()).send().await.unwrap().is_success());
-        site.tamper(&format!("UPDATE RECORDS SET {change} WHERE name = '{n}'")).await;
+        site.tamper(&format!("UPDATE onceward_records SET {change} WHERE name = '{n}'")).await;
         assert_refused(&site, &client, &n.to_string(), "the data was changed").await;
     }
     for (name, record) in [("cut", "substr(record, 1, 80)"), ("bare", "'{' || substr(record, 21)")]
     {
         assert!(charge(&client, name).send().await.unwrap().is_success());
-        site.tamper(&format!("UPDATE RECORDS SET record = {record} WHERE name = '{name}'")).await;
+        site.tamper(&format!(
+            "UPDATE onceward_records SET record = {record} WHERE name = '{name}'"
+        ))
+        .await;
         assert_refused(&site, &client, name, "damaged").await;
     }
 }
@@ -96,13 +100,12 @@ async fn an_earlier_revision_cannot_stand_for_a_later(site: Site) {
     for (name, _) in cases {
         site.leave_open(charge(&client, name)).await;
     }
-    let open = if site.database.is_sqlite() { "pending" } else { "RECORDS" };
-    site.tamper(&format!("CREATE TABLE earlier AS SELECT * FROM {open}")).await;
+    site.tamper("CREATE TABLE earlier AS SELECT * FROM onceward_records").await;
     for (name, columns) in cases {
         assert!(charge(&client, name).send().await.unwrap().is_success());
         let earlier =
             format!("({columns}) = (SELECT {columns} FROM earlier WHERE name = '{name}')");
-        site.tamper(&format!("UPDATE RECORDS SET {earlier} WHERE name = '{name}'")).await;
+        site.tamper(&format!("UPDATE onceward_records SET {earlier} WHERE name = '{name}'")).await;
         assert_refused(&site, &client, name, "the data was changed").await;
     }
 }

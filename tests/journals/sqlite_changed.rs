@@ -104,7 +104,7 @@ async fn app_that_copies_its_journal() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_app_that_copies_its_journal_goes_on_and_forgets_nothing() {
-    let look = "SELECT count(*) FROM settled;";
+    let look = "SELECT count(*) FROM onceward_records;";
     for sql in [look.to_owned(), format!("{look} PRAGMA wal_checkpoint(TRUNCATE)")] {
         let (server, file) = (TestServer::start().await, JournalFile::new());
         let job = (server.url(), file.path(), sql);
@@ -214,7 +214,7 @@ async fn a_symlink_shares_the_journal_until_it_points_elsewhere() {
 async fn closing_one_handle_leaves_the_other_at_work() {
     let app = App::start().await;
     pay(&client(app.server.url(), &app.path("")).await, "second").await;
-    let visit = (app.path(""), "SELECT count(*) FROM settled");
+    let visit = (app.path(""), "SELECT count(*) FROM onceward_records");
     Child::spawn("sqlite_changed::visitor", &visit).report::<()>().await;
 
     for name in ["first", "second", "third"] {

@@ -53,7 +53,7 @@ fn begin(file: &JournalFile, sql: &str) -> Connection {
 }
 
 fn reader(file: &JournalFile) -> Connection {
-    begin(file, "BEGIN; SELECT count(*) FROM settled")
+    begin(file, "BEGIN; SELECT count(*) FROM onceward_records")
 }
 
 /// The write would fail if it were made to wait for long, so its success shows that the reads

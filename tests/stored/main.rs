@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use support::clients::JournalFile;
 
-const CURRENT_FORMAT: u32 = 1;
+const CURRENT_FORMAT: u32 = 2;
 /// Fixtures are dated this far back, so that they also hold where the clock is behind.
 const BACKDATED_DAYS: u64 = 3650;
 
@@ -53,9 +53,8 @@ async fn write_the_sqlite_fixture() {
     let file = JournalFile::new();
     records::write(file.open().await).await;
     let by = BACKDATED_DAYS * 24 * 60 * 60 * 1000;
-    let backdate =
-        |table| format!("UPDATE {table} SET created = created - {by}, updated = updated - {by};");
-    let sql = ["pending", "settled"].map(backdate).concat();
+    let sql =
+        format!("UPDATE onceward_records SET created = created - {by}, updated = updated - {by}");
     rusqlite::Connection::open(file.path()).unwrap().execute_batch(&sql).unwrap();
     keep(&format!("sqlite_{CURRENT_FORMAT}.db"), &fs::read(file.path()).unwrap());
 }
@@ -81,12 +80,12 @@ mod postgres {
         records::write(schema.open().await).await;
         let by = format!("interval '{BACKDATED_DAYS} days'");
         let set = format!("created = created - {by}, updated = updated - {by}");
-        schema.run(&format!("UPDATE onceward_operations SET {set}")).await;
+        schema.run(&format!("UPDATE onceward_records SET {set}")).await;
 
         let dump = "SELECT string_agg(format(
-                        E'INSERT INTO onceward_operations SELECT (%L::onceward_operations).*;\\n',
+                        E'INSERT INTO onceward_records SELECT (%L::onceward_records).*;\\n',
                         operation), '' ORDER BY created)
-                    FROM onceward_operations operation";
+                    FROM onceward_records operation";
         let rows: String = schema.sql.query_one(dump, &[]).await.unwrap().get(0);
         let sql = [PostgresJournal::SCHEMA, &rows].join("\n");
         keep(&format!("postgres_{CURRENT_FORMAT}.sql"), sql.as_bytes());

@@ -1,5 +1,6 @@
 //! What tests do to a journal behind its back, and so all that they know of its tables.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::clients::JournalFile;
@@ -14,32 +15,69 @@ pub enum Tampering<'a> {
 }
 
 impl Tampering<'_> {
-    fn statement(&self, table: &str, unit: &str) -> String {
+    fn statement(&self, unit: &str) -> String {
         let shift = |sign, by: &Duration| {
             let by = format!("{sign} {} {unit}", by.as_millis());
-            format!("UPDATE {table} SET created = created {by}, updated = updated {by}")
+            format!("UPDATE onceward_records SET created = created {by}, updated = updated {by}")
         };
         match self {
             Self::Age(by) => shift('-', by),
             Self::Postdate(by) => shift('+', by),
-            Self::Damage(name) => format!("UPDATE {table} SET record = '{{' WHERE name = '{name}'"),
+            Self::Damage(name) => {
+                format!("UPDATE onceward_records SET record = '{{' WHERE name = '{name}'")
+            }
         }
     }
 
     pub fn apply_to_sqlite(&self, file: &JournalFile) {
-        let connection = rusqlite::Connection::open(file.path()).unwrap();
-        let tables = "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c
-            WHERE t.type = 'table' AND c.name = 'created'";
-        let mut tables = connection.prepare(tables).unwrap();
-        let tables: Vec<String> =
-            tables.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
-        let change = |table: &String| connection.execute(&self.statement(table, ""), []).unwrap();
-        assert_ne!(tables.iter().map(change).sum::<usize>(), 0, "no row was changed");
+        let changed = match self {
+            Self::Damage(_) => edit_sqlite_records(file.path(), &self.statement("")),
+            _ => connect(&file.path()).execute(&self.statement(""), []).unwrap() as u64,
+        };
+        assert_ne!(changed, 0, "no row was changed");
     }
 
     #[cfg(feature = "postgres")]
     pub async fn apply_to_postgres(&self, schema: &super::postgres::Schema) {
-        let statement = self.statement("onceward_operations", "* interval '1 ms'");
+        let statement = self.statement("* interval '1 ms'");
         assert_ne!(schema.sql.execute(&statement, &[]).await.unwrap(), 0, "no row was changed");
     }
+}
+
+/// Runs SQL on a SQLite journal as if `onceward_records` had the columns `record` and `payload`, as
+/// it has in PostgreSQL. Says how many rows the last statement changed.
+pub fn edit_sqlite_records(path: impl AsRef<Path>, sql: &str) -> u64 {
+    const UNPACK: &str = "BEGIN IMMEDIATE;
+        CREATE TEMP TABLE onceward_records AS
+        SELECT origin, scope, name, key, stage, generation, revision, created, updated, keep,
+            CAST(substr(content, 1, record_length) AS TEXT) AS record,
+            coalesce(payload, substr(content, record_length + 1, payload_length)) AS payload
+        FROM main.onceward_records r JOIN onceward_slots s ON s.id = r.slot
+            LEFT JOIN onceward_large_payloads USING (slot)
+        ORDER BY r.id";
+    const PACK: &str = "UPDATE onceward_records SET payload = coalesce(CAST(payload AS BLOB), x'');
+        DELETE FROM main.onceward_records;
+        DELETE FROM onceward_slots;
+        DELETE FROM onceward_large_payloads;
+        INSERT INTO onceward_slots SELECT n, length(content), 0, content FROM (
+            SELECT rowid AS n, CAST(record || iif(length(payload) > 16384, '', payload) AS BLOB) AS content
+            FROM onceward_records);
+        INSERT INTO onceward_large_payloads (slot, payload)
+        SELECT rowid, payload FROM onceward_records WHERE length(payload) > 16384;
+        INSERT INTO main.onceward_records
+        SELECT rowid, origin, scope, name, key, stage, generation, revision, created, updated, keep,
+            rowid, length(CAST(record AS BLOB)), length(payload)
+        FROM onceward_records;
+        COMMIT";
+    let connection = connect(path.as_ref());
+    connection.execute_batch(&format!("{UNPACK}; {sql}")).unwrap();
+    let changed = connection.changes();
+    connection.execute_batch(PACK).unwrap();
+    changed
+}
+
+fn connect(path: &Path) -> rusqlite::Connection {
+    let connection = rusqlite::Connection::open(path).unwrap();
+    connection.busy_timeout(Duration::from_secs(120)).unwrap();
+    connection
 }

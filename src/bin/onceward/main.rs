@@ -6,6 +6,7 @@ mod classify;
 mod curl;
 mod import;
 mod journal;
+mod migrate;
 mod output;
 mod presets;
 mod send;
@@ -25,6 +26,7 @@ const USAGE: u8 = 2;
 enum Command {
     Classify(classify::Classify),
     Import(import::Import),
+    Migrate(migrate::Migrate),
     Presets(presets::Presets),
     Send(Box<send::Send>),
     Verify(Box<verify::Verify>),
@@ -37,6 +39,7 @@ impl Command {
         match self {
             Self::Classify(command) => command.run(),
             Self::Import(command) => command.run(),
+            Self::Migrate(command) => command.run().await,
             Self::Presets(command) => command.run(),
             Self::Send(command) => Ok(command.run().await),
             Self::Verify(command) => command.run().await,

@@ -9,9 +9,9 @@ use tokio_postgres::Row;
 use super::address::Address;
 use super::error::PostgresError;
 use super::pool::Pool;
-use super::tables::{IfMissing, Tables};
 use super::transaction::{Begin, Commit, Parameters, Transaction};
-use crate::ConfigError;
+use crate::db::{Format, Opening};
+use crate::types::invalid::ConfigError;
 
 /// PgBouncer gives this no error code of its own.
 const POOLER_REFUSES_OPTIONS: &str = "unsupported startup parameter";
@@ -28,23 +28,23 @@ struct Shared {
 }
 
 impl Database {
-    /// Connects, and finds the tables or creates them. Many processes may do so at once.
+    /// Connects, and finds, creates or migrates the tables. Many processes may do so at once.
     pub(crate) async fn connect(
         url: &str,
-        tables: &Tables,
-        if_missing: IfMissing,
+        format: &Format,
+        opening: &Opening,
     ) -> Result<Self, ConfigError> {
         let address = Address::parse(url)
             .map_err(|why| ConfigError::new(format!("bad PostgreSQL URL: {why}")))?;
-        let mut opened = Self::open(&address, tables, if_missing).await;
+        let mut opened = Self::open(&address, format, opening).await;
         if let Err(PostgresError::Connection(why)) = &opened
             && why.starts_with(POOLER_REFUSES_OPTIONS)
             && let Some(address) = address.without_options()
         {
-            opened = Self::open(&address, tables, if_missing).await;
+            opened = Self::open(&address, format, opening).await;
         }
         opened.map_err(|why| {
-            let (noun, place) = (tables.noun, address.to_string());
+            let (noun, place) = (format.noun, address.to_string());
             ConfigError::new(format!("cannot open the {noun} {place:?}: {why}"))
         })
     }
@@ -91,13 +91,13 @@ impl Database {
 
     async fn open(
         address: &Address,
-        tables: &Tables,
-        if_missing: IfMissing,
+        format: &Format,
+        opening: &Opening,
     ) -> Result<Self, PostgresError> {
         let pool = Pool::new(address).await?;
         let lease = pool.lease().await?;
         let search_path = address.options.search_path.as_deref();
-        let begin = tables.ensure(lease.client()?, search_path, if_missing).await?;
+        let begin = format.ensure(lease.client()?, search_path, opening).await?;
         lease.release();
         Ok(Self(Arc::new(Shared { pool, begin, place: address.to_string() })))
     }

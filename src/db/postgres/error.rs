@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use tokio_postgres::error::{Severity, SqlState};
 
+use crate::db::FormatError;
+
 /// Only after `Unacknowledged` may anything have been written.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum PostgresError {
@@ -16,6 +18,9 @@ pub(crate) enum PostgresError {
     /// No statement was sent.
     #[error("{0}")]
     Connection(String),
+    /// The server refused the role, its password or the database.
+    #[error("{0}")]
+    Login(String),
     /// The tables are missing, in doubt, or of another format.
     #[error("{0}")]
     Tables(String),
@@ -52,6 +57,12 @@ impl PostgresError {
 impl From<tokio_postgres::Error> for PostgresError {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Database(error.into())
+    }
+}
+
+impl From<FormatError> for PostgresError {
+    fn from(error: FormatError) -> Self {
+        Self::Tables(error.to_string())
     }
 }
 

@@ -17,5 +17,4 @@ mod transaction;
 pub(crate) use self::content::Content;
 pub(crate) use self::database::Database;
 pub(crate) use self::error::PostgresError;
-pub(crate) use self::tables::{IfMissing, Tables};
 pub(crate) use self::transaction::{Commit, Parameters, Statement, Transaction};

@@ -68,12 +68,19 @@ async fn get(pool: deadpool_postgres::Pool, patience: Duration) -> Result<Object
                 sleep(FULL_PAUSE).await;
                 continue;
             }
+            Err(PoolError::Backend(error)) if error.code().is_some_and(is_about_the_login) => {
+                return Err(PostgresError::Login(explain(&error)));
+            }
             Err(PoolError::Backend(error)) => explain(&error),
             Err(PoolError::Timeout(_)) => "connecting timed out".into(),
             Err(other) => other.to_string(),
         };
         return Err(PostgresError::Connection(why));
     }
+}
+
+fn is_about_the_login(state: &SqlState) -> bool {
+    state.code().starts_with("28") || *state == SqlState::INVALID_CATALOG_NAME
 }
 
 async fn check(client: &ClientWrapper, metrics: &Metrics) -> Result<(), HookError> {

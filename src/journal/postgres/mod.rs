@@ -3,6 +3,7 @@
 //! A read or a swap waits its turn at its row (`queue`), and then shares a transaction with the
 //! work on other rows (`batch`).
 
+mod about;
 mod batch;
 mod queue;
 mod scan;
@@ -14,23 +15,29 @@ mod turn;
 use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
+
+use self::about::About;
 use self::queue::Queue;
 use super::store::{Cursor, Filter, Page, Prune, Pruned, StoreFuture, Swap, Swapped, Tally};
-use crate::ConfigError;
 use crate::crypto::Keys;
-use crate::db::postgres::{Database, IfMissing, PostgresError, Tables};
+use crate::db::postgres::{Database, PostgresError};
+use crate::db::{Format, Opening, private_sql};
 use crate::journal::sealed::Sealed;
-use crate::journal::{Journal, SharedStore, Store};
+use crate::journal::{Journal, JournalId, SharedStore, Store};
 use crate::operation::{JournalError, RecordId, Snapshot};
+use crate::types::invalid::ConfigError;
 
-const TABLES: Tables = Tables {
+pub(crate) const FORMAT: Format = Format {
     noun: "journal",
-    format_table: "onceward_format",
-    format: 1,
-    data_tables: &["onceward_operations"],
+    version_table: "onceward_format",
+    data_tables: &["onceward_records", "onceward_journal", "onceward_facts"],
+    former_tables: &["onceward_operations"],
     schema: PostgresJournal::SCHEMA,
     schema_name: "PostgresJournal::SCHEMA",
+    migrations: &[concat!(include_str!("format_2.sql"), private_sql!())],
 };
 
 /// A journal in PostgreSQL 13 or later, which any number of hosts may share. Ages are measured
@@ -99,17 +106,18 @@ pub struct PostgresJournal {
 
 impl PostgresJournal {
     /// The SQL that creates the tables, for a migration where the app's role has no DDL rights.
-    pub const SCHEMA: &str = include_str!("schema.sql");
+    pub const SCHEMA: &str = concat!(include_str!("schema.sql"), private_sql!());
 
-    /// Connects, and creates the tables if there are none. Many processes may do so at once.
+    /// Connects, and creates the tables if there are none, or migrates those of an older release.
+    /// Many processes may do so at once.
     ///
     /// # Errors
     ///
-    /// If the URL is wrong, the database is out of reach, the tables cannot be created, or they
+    /// If the URL is wrong, the database is out of reach, the tables cannot be created or migrated, or they
     /// are from a newer release. They are then left as they were. Also if a pooler has changed the
     /// `search_path`, and it is unclear whether a journal in another schema is meant.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        Self::start(url.as_ref(), IfMissing::Create).await
+        Self::start(url.as_ref(), Opening::Create).await
     }
 
     /// Connects to a journal that must exist already. A job with the wrong database or schema
@@ -119,7 +127,17 @@ impl PostgresJournal {
     ///
     /// As [`connect`](Self::connect), and if there is no journal there.
     pub async fn connect_existing(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        Self::start(url.as_ref(), IfMissing::Refuse).await
+        Self::start(url.as_ref(), Opening::Existing).await
+    }
+
+    /// As [`connect_existing`](Self::connect_existing), but never migrates. It is for a program
+    /// that only looks, since a migration stops every process of the older release.
+    ///
+    /// # Errors
+    ///
+    /// Also if the journal needs a migration.
+    pub async fn connect_as_is(url: impl AsRef<str>) -> Result<Self, ConfigError> {
+        Self::start(url.as_ref(), Opening::AsIs).await
     }
 
     /// Encrypts all that it writes from now on, and the rows that its clients queue. Records that
@@ -143,11 +161,12 @@ impl PostgresJournal {
         Ok(self)
     }
 
-    async fn start(url: &str, if_missing: IfMissing) -> Result<Self, ConfigError> {
-        let database = Database::connect(url, &TABLES, if_missing).await?;
-        // A failure is for the call that needs the table to report.
-        let found_sealed = scan::latest_are_sealed(&database).await.unwrap_or(false);
-        let store = PostgresStore { queue: Queue::new(&database), database, found_sealed };
+    pub(crate) async fn start(url: &str, opening: Opening) -> Result<Self, ConfigError> {
+        let database = Database::connect(url, &FORMAT, &opening).await?;
+        let about = about::read(&database).await.map_err(|why| {
+            ConfigError::new(format!("cannot open the journal {database:?}: {why}"))
+        })?;
+        let store = PostgresStore { queue: Queue::new(&database), database, about };
         Ok(Self { store: Arc::new(store) })
     }
 }
@@ -169,10 +188,31 @@ impl Sealed for PostgresJournal {
 struct PostgresStore {
     queue: Queue,
     database: Database,
-    found_sealed: bool,
+    about: About,
+}
+
+impl PostgresStore {
+    fn run<T, E: Into<JournalError>, F: Future<Output = Result<T, E>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Database) -> F,
+    ) -> StoreFuture<T> {
+        Box::pin(work(self.database.clone()).map(|done| done.map_err(Into::into)))
+    }
 }
 
 impl Store for PostgresStore {
+    fn id(&self) -> JournalId {
+        self.about.id
+    }
+
+    fn facts(&self) -> StoreFuture<Vec<String>> {
+        self.run(async |database| about::facts(&database).await)
+    }
+
+    fn add_fact(&self, fact: String) -> StoreFuture<()> {
+        self.run(async move |database| about::add_fact(&database, &fact).await)
+    }
+
     fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
         self.queue.read(id)
     }
@@ -182,18 +222,21 @@ impl Store for PostgresStore {
     }
 
     fn list(&self, filter: &Filter, after: Cursor) -> StoreFuture<Page> {
-        let (database, keys, filter) = (self.database.clone(), self.keys(), filter.clone());
-        Box::pin(async move { Ok(scan::list(&database, &keys, &filter, after).await?) })
+        let (keys, filter) = (self.keys(), filter.clone());
+        self.run(async move |database| scan::list(&database, &keys, &filter, after).await)
     }
 
     fn tally(&self) -> StoreFuture<Tally> {
-        let database = self.database.clone();
-        Box::pin(async move { Ok(scan::tally(&database).await?) })
+        self.run(async |database| scan::tally(&database).await)
+    }
+
+    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
+        self.run(async move |database| scan::count_settled(&database, within).await)
     }
 
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
-        let database = self.database.clone();
-        Box::pin(async move { Ok(scan::prune(&database, prune, after).await?) })
+        let keys = self.keys();
+        self.run(async move |database| scan::prune(&database, &keys, prune, after).await)
     }
 
     /// No statement makes PostgreSQL overwrite a dead row or its log.
@@ -206,7 +249,12 @@ impl Store for PostgresStore {
     }
 
     fn was_found_sealed(&self) -> bool {
-        self.found_sealed
+        self.about.sealed
+    }
+
+    #[cfg(feature = "encryption")]
+    fn unmark_sealed(&self) -> StoreFuture<()> {
+        self.run(async |database| database.write(about::UNMARK_SEALED, &[]).await.map(drop))
     }
 
     fn flush(&self) -> StoreFuture<()> {

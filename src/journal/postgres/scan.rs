@@ -1,37 +1,53 @@
 //! The SQL that walks through the table in bounded steps, listing and pruning, and that counts it.
+//!
+//! The server plans each statement with its values. So conditions on them alone drop out, and what
+//! remains is the order of one index.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio_postgres::types::Type;
 
-use super::table::{revision, times};
+use super::about;
+use super::table::{self, Write, revision, times};
 use crate::crypto::Keys;
 use crate::db::postgres::{Database, Parameters, PostgresError};
-use crate::journal::row;
-use crate::journal::store::{Cursor, Filter, Page, Prune, Pruned, Stage, Tally};
-use crate::operation::{RecordId, millis};
+use crate::journal::row::{self, LISTING_STEP, Row};
+use crate::journal::store::{Cursor, Filter, Order, Page, Prune, Pruned, Stage, Tally};
+use crate::operation::{JournalError, RecordId, millis};
 use crate::types::runtime::FOREVER;
 
-/// How many rows one step looks at, ties apart.
-const STEP: i64 = 512;
+const PRUNING_STEP: usize = 256;
 
-/// A row that is locked is being replaced or pruned by someone else.
-const PRUNE: &str = "
-    WITH step AS (
-        SELECT id, updated FROM onceward_operations
-        WHERE settled AND updated > $1 AND updated <= now() - $2::bigint * interval '1 ms'
-        ORDER BY updated FETCH FIRST ($4::bigint) ROWS WITH TIES
-    ), due AS (
-        SELECT id FROM onceward_operations
-        WHERE id = ANY (ARRAY(SELECT id FROM step))
-            AND settled
-            AND updated + greatest($2 * interval '1 ms', CASE WHEN $3 THEN keep END) <= now()
-        FOR UPDATE SKIP LOCKED
-    ), gone AS (
-        DELETE FROM onceward_operations WHERE id = ANY (ARRAY(SELECT id FROM due)) RETURNING 1
-    )
-    SELECT (SELECT count(*) FROM gone), CASE WHEN count(*) >= $4 THEN max(updated) END FROM step";
+/// `$3` says whether the newest comes first, and `$4` and `$5` are the cursor.
+const LIST: &str = r#"
+    SELECT created, updated, now(), record, origin, scope, name, generation, revision, since
+    FROM onceward_records, LATERAL (SELECT CASE WHEN $1 THEN updated ELSE created END) AS _ (since)
+    WHERE settled = $1 AND (NOT $1 OR tombstone = $2)
+        AND CASE WHEN $3 THEN since <= $4 AND (since < $4 OR generation < $5)
+            ELSE since >= $4 AND (since > $4 OR generation > $5) END
+        AND ($6 IS NULL OR left(origin, 100) COLLATE "C" = left($6, 100) AND origin || '' = $6)
+        AND ($7 IS NULL OR left(scope, 100) COLLATE "C" = left($7, 100) AND scope || '' = $7)
+        AND ($8 IS NULL OR left(name, 100) COLLATE "C" = left($8, 100) AND name = $8
+            OR left(key, 100) COLLATE "C" = left($8, 100) AND key = $8)
+    ORDER BY CASE WHEN $3 THEN since END DESC, CASE WHEN $3 THEN generation END DESC,
+        since, generation
+    LIMIT $9"#;
+
+/// Gives a record only where it is due.
+const OLD: &str = "
+    SELECT created, updated, now(), CASE WHEN NOT $4 OR updated + keep <= now() THEN record END,
+        origin, scope, name, generation, revision, updated AS since
+    FROM onceward_records
+    WHERE settled AND NOT tombstone AND updated <= now() - $3 * interval '1 ms'
+        AND updated >= $1 AND (updated > $1 OR generation > $2)
+    ORDER BY updated, generation LIMIT $5";
+
+const TALLY: &str = "SELECT count(*), min(created), now() FROM onceward_records WHERE NOT settled";
+
+const COUNT_SETTLED: &str = "
+    SELECT count(*) FROM onceward_records
+    WHERE settled AND NOT tombstone AND updated > now() - $1 * interval '1 ms'";
 
 pub(super) async fn list(
     database: &Database,
@@ -39,63 +55,26 @@ pub(super) async fn list(
     filter: &Filter,
     after: Cursor,
 ) -> Result<Page, PostgresError> {
-    // A row keeps this time for as long as it stays on the stage.
-    let (stage, place) = match filter.stage {
-        Stage::Open => ("NOT settled", "created"),
-        Stage::Settled => ("settled", "updated"),
-    };
-    let rest = format!("FROM onceward_operations WHERE {stage} AND {place} > $1");
-    let after = time(after);
-    let end = format!("SELECT {place} {rest} ORDER BY {place} OFFSET {STEP} LIMIT 1");
-    let end = database.read(&end, &[(&after, Type::TIMESTAMPTZ)]).await?.pop();
-    let end: Option<SystemTime> = end.map(|row| row.try_get(0)).transpose()?;
-
-    let select = format!(
-        "SELECT created, updated, now(), record, origin, scope, name, generation, revision {rest}
-             AND {place} <= coalesce($2, timestamptz 'infinity') AND origin = coalesce($3, origin)
-             AND scope = coalesce($4, scope) AND ($5::text IS NULL OR $5 IN (name, key))
-         ORDER BY {place}"
-    );
+    let after = after.or_start(filter.order);
     let [origin, scope, name_or_key] =
         [&filter.origin, &filter.scope, &filter.name_or_key].map(Option::as_deref);
     let values: Parameters<'_> = &[
-        (&after, Type::TIMESTAMPTZ),
-        (&end, Type::TIMESTAMPTZ),
+        (&(filter.stage != Stage::Open), Type::BOOL),
+        (&(filter.stage == Stage::Tombstone), Type::BOOL),
+        (&(filter.order == Order::NewestFirst), Type::BOOL),
+        (&time(after), Type::TIMESTAMPTZ),
+        (&after.1, Type::INT8),
         (&origin, Type::TEXT),
         (&scope, Type::TEXT),
         (&name_or_key, Type::TEXT),
+        (&(LISTING_STEP as i64), Type::INT8),
     ];
-    let rows = database.read(&select, values).await?;
-    let mut records = Vec::new();
-    for row in &rows {
-        let text = |column| row.try_get::<_, &str>(column).map(Arc::from);
-        let row = row::Row {
-            id: RecordId { origin: text(4)?, scope: text(5)?, name: text(6)? },
-            revision: revision(row)?,
-            json: row.try_get::<_, String>(3)?.into(),
-            payload: Vec::new(),
-            times: times(row)?,
-        };
-        records.extend(row::listed(keys, filter, row));
-    }
-    Ok(Page { records, next: end.map(cursor) })
+    Ok(row::page(keys, filter, rows(database, LIST, values).await?))
 }
 
-pub(super) async fn latest_are_sealed(database: &Database) -> Result<bool, PostgresError> {
-    let select = "SELECT 1 FROM (
-            (SELECT record FROM onceward_operations WHERE NOT settled ORDER BY created DESC LIMIT $1)
-            UNION ALL
-            (SELECT record FROM onceward_operations WHERE settled ORDER BY updated DESC LIMIT $1)
-        ) AS latest WHERE starts_with(record, $2) LIMIT 1";
-    let values: Parameters<'_> = &[(&row::SAMPLE, Type::INT8), (&row::SEALED_START, Type::TEXT)];
-    Ok(!database.read(select, values).await?.is_empty())
-}
-
-/// The index `onceward_pending` has all that this needs.
 pub(super) async fn tally(database: &Database) -> Result<Tally, PostgresError> {
-    let select = "SELECT count(*), min(created), now() FROM onceward_operations WHERE NOT settled";
     let mut tally = Tally { open: 0, oldest: None };
-    if let Some(row) = database.read(select, &[]).await?.first() {
+    if let Some(row) = database.read(TALLY, &[]).await?.first() {
         let (created, now): (Option<SystemTime>, SystemTime) = (row.try_get(1)?, row.try_get(2)?);
         tally.open = row.try_get::<_, i64>(0)?.unsigned_abs();
         tally.oldest = created.map(|created| now.duration_since(created).unwrap_or_default());
@@ -103,33 +82,69 @@ pub(super) async fn tally(database: &Database) -> Result<Tally, PostgresError> {
     Ok(tally)
 }
 
+pub(super) async fn count_settled(
+    database: &Database,
+    within: Duration,
+) -> Result<u64, PostgresError> {
+    let rows = database.read(COUNT_SETTLED, &[(&millis(within.min(FOREVER)), Type::INT8)]).await?;
+    Ok(rows.first().map_or(Ok(0), |row| row.try_get::<_, i64>(0))?.unsigned_abs())
+}
+
+/// A row that is locked or has changed is skipped: someone else is replacing or pruning it.
 pub(super) async fn prune(
     database: &Database,
+    keys: &Keys,
     Prune { older_than, honour_keep }: Prune,
     after: Cursor,
-) -> Result<Pruned, PostgresError> {
-    let older_than = millis(older_than.min(FOREVER));
+) -> Result<Pruned, JournalError> {
+    let after = after.or_start(Order::OldestFirst);
     let values: Parameters<'_> = &[
         (&time(after), Type::TIMESTAMPTZ),
-        (&older_than, Type::INT8),
+        (&after.1, Type::INT8),
+        (&millis(older_than.min(FOREVER)), Type::INT8),
         (&honour_keep, Type::BOOL),
-        (&STEP, Type::INT8),
+        (&(PRUNING_STEP as i64), Type::INT8),
     ];
-    let rows = database.write(PRUNE, values).await?;
-    let mut pruned = Pruned { removed: 0, next: None };
-    if let Some(row) = rows.first() {
-        pruned.removed = row.try_get::<_, i64>(0)?.unsigned_abs();
-        pruned.next = row.try_get::<_, Option<SystemTime>>(1)?.map(cursor);
+    let mut old = rows(database, OLD, values).await?;
+    let next = old.get(PRUNING_STEP - 1).map(|(cursor, _)| *cursor);
+    old.retain(|(_, row)| !row.json.is_empty());
+    if old.is_empty() {
+        return Ok(Pruned { removed: 0, next });
     }
-    Ok(pruned)
+    if !keys.has_ring() && about::read(database).await?.sealed {
+        return Err(row::needs_keys());
+    }
+    let swaps = old.into_iter().filter_map(|(_, row)| row::pruning(keys, row));
+    let writes = swaps.map(|swap| Write::new(keys, swap).map(Arc::new));
+    let written = table::write(database, &writes.collect::<Result<Vec<_>, _>>()?).await?;
+    Ok(Pruned { removed: written.iter().flatten().count() as u64, next })
 }
 
-/// A cursor is a time, in the database's own microseconds.
-fn cursor(time: SystemTime) -> Cursor {
-    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Cursor(since.as_micros().try_into().unwrap_or(i64::MAX))
+async fn rows(
+    database: &Database,
+    select: &str,
+    values: Parameters<'_>,
+) -> Result<Vec<(Cursor, Row)>, PostgresError> {
+    let parse = |row: &tokio_postgres::Row| {
+        let text = |column| row.try_get::<_, &str>(column).map(Arc::from);
+        let id = RecordId { origin: text("origin")?, scope: text("scope")?, name: text("name")? };
+        let json = row.try_get::<_, Option<String>>(3)?.unwrap_or_default().into();
+        let (revision, times) = (revision(row)?, times(row)?);
+        let cursor = Cursor(micros(row.try_get("since")?), revision.generation.0);
+        Ok((cursor, Row { id, revision, json, payload: Vec::new(), times }))
+    };
+    database.read(select, values).await?.iter().map(parse).collect()
 }
 
-fn time(cursor: Cursor) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_micros(cursor.0.unsigned_abs())
+/// A cursor's time is in the database's own unit.
+fn micros(time: SystemTime) -> i64 {
+    let micros = |span: Duration| i64::try_from(span.as_micros()).unwrap_or(i64::MAX);
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .map_or_else(|early| -micros(early.duration()), micros)
+}
+
+fn time(Cursor(micros, _): Cursor) -> SystemTime {
+    let (epoch, span) = (SystemTime::UNIX_EPOCH, Duration::from_micros(micros.unsigned_abs()));
+    let time = if micros < 0 { epoch.checked_sub(span) } else { epoch.checked_add(span) };
+    time.unwrap_or(epoch)
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
+use super::about::MARK_SEALED;
 use crate::crypto::Keys;
 use crate::db::postgres::{Commit, Content, Database, PostgresError, Statement, Transaction};
 use crate::journal::Durability;
@@ -32,19 +33,22 @@ const READ: &str = "
     SELECT created, updated, now(), id,
         CASE WHEN size <= $2 THEN record END, CASE WHEN size <= $2 THEN payload END,
         generation, revision
-    FROM onceward_operations, LATERAL (SELECT octet_length(record)::bigint + octet_length(payload))
+    FROM onceward_records, LATERAL (SELECT octet_length(record)::bigint + octet_length(payload))
         AS sized (size)
     WHERE id = ANY ($1)";
 
-/// `ON CONFLICT` alone would wait for a session that is changing the existing row.
+/// `ON CONFLICT` alone would wait for a session that is changing the existing row. The last
+/// parameter, here and in `UPDATE`, says whether the writer has keys.
 const INSERT: &str = "
-    INSERT INTO onceward_operations (id, generation, revision, keep, settled, key, record, payload,
-        origin, scope, name, created, updated)
-    SELECT id, generation, revision, keep * interval '1 ms', settled, key, record, payload,
-        origin, scope, name, now(), now()
-    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-        AS given (id, generation, revision, keep, settled, key, record, payload, origin, scope, name)
-    WHERE id NOT IN (SELECT id FROM onceward_operations WHERE id = ANY ($1))
+    INSERT INTO onceward_records (id, generation, revision, keep, settled, tombstone, key, record,
+        payload, origin, scope, name, created, updated)
+    SELECT id, generation, revision, keep * interval '1 ms', settled, tombstone, key, record,
+        payload, origin, scope, name, now(), now()
+    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+        AS given (id, generation, revision, keep, settled, tombstone, key, record, payload,
+            origin, scope, name)
+    WHERE id NOT IN (SELECT id FROM onceward_records WHERE id = ANY ($1))
+        AND ($13 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
     ORDER BY id
     ON CONFLICT (id) DO NOTHING
     RETURNING created, updated, now(), id";
@@ -52,17 +56,18 @@ const INSERT: &str = "
 /// Its times follow `Times::of_write`.
 const UPDATE: &str = "
     WITH given AS (
-        SELECT given.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-            AS given (id, generation, revision, keep, settled, key, record, payload,
+        SELECT given.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+            AS given (id, generation, revision, keep, settled, tombstone, key, record, payload,
                 old_generation, old_revision)
-        JOIN onceward_operations AS stored USING (id)
+        JOIN onceward_records AS stored USING (id)
         WHERE stored.generation = old_generation AND stored.revision = old_revision
+            AND ($12 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
         FOR NO KEY UPDATE OF stored SKIP LOCKED
     )
-    UPDATE onceward_operations AS stored
+    UPDATE onceward_records AS stored
     SET generation = given.generation, revision = given.revision,
-        keep = given.keep * interval '1 ms', settled = given.settled, key = given.key,
-        record = given.record, payload = given.payload,
+        keep = given.keep * interval '1 ms', settled = given.settled, tombstone = given.tombstone,
+        key = given.key, record = given.record, payload = given.payload,
         created = CASE WHEN given.generation <> old_generation THEN now() ELSE created END,
         updated = CASE WHEN given.generation <> old_generation THEN now()
             WHEN stored.settled OR given.revision = old_revision THEN updated
@@ -71,9 +76,9 @@ const UPDATE: &str = "
     RETURNING created, updated, now(), stored.id";
 
 const DELETE: &str = "
-    DELETE FROM onceward_operations WHERE id = ANY (ARRAY(
+    DELETE FROM onceward_records WHERE id = ANY (ARRAY(
         SELECT id FROM unnest($1, $2, $3) AS given (id, generation, revision)
-        JOIN onceward_operations AS stored USING (id, generation, revision)
+        JOIN onceward_records AS stored USING (id, generation, revision)
         FOR UPDATE OF stored SKIP LOCKED
     ))
     RETURNING created, updated, now(), id";
@@ -82,7 +87,7 @@ const DELETE: &str = "
 /// nothing behind. The row's id is shorter than any real one.
 const TOUCH_THE_LOG: [&str; 3] = [
     "SAVEPOINT touch",
-    "INSERT INTO onceward_operations (id, generation, revision, keep, settled, record, payload,
+    "INSERT INTO onceward_records (id, generation, revision, keep, settled, record, payload,
          origin, scope, name, created, updated)
      VALUES (int4send(pg_backend_pid()), 0, 0, '0', true, '', '', '', '', '', now(), now())",
     "ROLLBACK TO touch",
@@ -103,12 +108,13 @@ pub(super) struct Write {
     pub(super) swap: Swap,
     pub(super) row: RowId,
     encoded: Encoded,
+    keys: Keys,
 }
 
 impl Write {
     pub(super) fn new(keys: &Keys, swap: Swap) -> Result<Self, JournalError> {
         let encoded = row::encode(keys, &swap.id, swap.new.as_ref())?;
-        Ok(Self { row: RowId::of(&swap.id), encoded, swap })
+        Ok(Self { row: RowId::of(&swap.id), encoded, swap, keys: keys.clone() })
     }
 
     pub(super) fn is_large(&self) -> bool {
@@ -152,8 +158,8 @@ pub(super) async fn read(
     })?)
 }
 
-/// For each write, its row's times, or `None` if the row was locked or not as expected. No two may
-/// be to one row.
+/// For each write, its row's times, or `None` if the row was locked or not as expected, or the
+/// writer needs keys. No two may be to one row, and all have the same keys.
 pub(super) async fn write(
     database: &Database,
     writes: &[Arc<Write>],
@@ -167,15 +173,20 @@ pub(super) async fn write(
             (None, None) => {}
         }
     }
+    let keys = writes.first().map(|write| write.keys.clone()).unwrap_or_default();
+    let has_keys = || vec![(Box::new(keys.has_ring()) as _, Type::BOOL)];
     let mut columns = Vec::new();
+    if keys.sealing().is_some() {
+        columns.push((MARK_SEALED, Default::default()));
+    }
     if !inserts.is_empty() {
-        columns.push((INSERT, [ids(&inserts), entries(&inserts), names(&inserts)]));
+        columns.push((INSERT, [ids(&inserts), entries(&inserts), names(&inserts), has_keys()]));
     }
     if !updates.is_empty() {
-        columns.push((UPDATE, [ids(&updates), entries(&updates), revisions(&updates)]));
+        columns.push((UPDATE, [ids(&updates), entries(&updates), revisions(&updates), has_keys()]));
     }
     if !deletes.is_empty() {
-        columns.push((DELETE, [ids(&deletes), Vec::new(), revisions(&deletes)]));
+        columns.push((DELETE, [ids(&deletes), revisions(&deletes), Vec::new(), Vec::new()]));
     }
     let values: Vec<Vec<_>> = columns
         .iter()
@@ -224,7 +235,8 @@ fn entries<'a, O>(rows: &'a [(&Write, &Entry, O)]) -> Vec<Column<'a>> {
         column(rows, Type::INT8_ARRAY, |(_, new, _)| new.record.revision.generation.0),
         column(rows, Type::INT8_ARRAY, |(_, new, _)| new.record.revision.count),
         column(rows, Type::INT8_ARRAY, |(_, new, _)| millis(new.record.keep.min(FOREVER))),
-        column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) == Stage::Settled),
+        column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) != Stage::Open),
+        column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) == Stage::Tombstone),
         column(rows, Type::TEXT_ARRAY, |(_, new, _)| new.record.key.as_deref()),
         column(rows, Type::TEXT_ARRAY, |(write, ..)| Content(write.encoded.json.as_bytes())),
         column(rows, Type::BYTEA_ARRAY, |(write, ..)| Content(&write.encoded.payload)),

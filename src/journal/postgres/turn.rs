@@ -8,12 +8,13 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_postgres::error::SqlState;
 
+use super::about;
 use super::batch::Batcher;
 use super::table::{self, RowId, Stored, Write};
 use crate::crypto::Keys;
 use crate::db::postgres::{Database, PostgresError};
-use crate::journal::Durability;
 use crate::journal::store::{Swap, Swapped};
+use crate::journal::{Durability, row};
 use crate::operation::{JournalError, RecordId, Snapshot, Times};
 
 /// How many large or blocked rows may hold a connection at once: half of the default pool.
@@ -116,6 +117,10 @@ impl<'a> Turn<'a> {
         Ok(self.known.insert(found).clone())
     }
 
+    async fn lacks_keys(&self) -> Result<bool, PostgresError> {
+        Ok(!self.keys.has_ring() && about::read(&self.lanes.database).await?.sealed)
+    }
+
     /// A write is sent again only when the server has said that it wrote nothing. One whose
     /// connection broke may still be on its way, and could put back a claim that its repeat had
     /// made and its run has since released.
@@ -142,8 +147,12 @@ impl<'a> Turn<'a> {
                     let written = new.clone().map(|entry| Snapshot { entry, times });
                     return Ok(Swapped::Done(self.known.insert(written).clone()));
                 }
-                // If the read finds it as expected, then it was locked.
-                Written::Skipped => drop(self.read().await?),
+                // If it is as expected, then the journal needs keys, or else the row was locked.
+                Written::Skipped => {
+                    if !is_unexpected(&self.read().await?) && self.lacks_keys().await? {
+                        return Err(row::needs_keys());
+                    }
+                }
                 Written::Blocked => alone = true,
             }
             pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::sealed::Envelope;
-pub(super) use self::sealed::START as SEALED_START;
-use super::store::{Filter, Listed, Sealing};
+use super::store::WithoutTombstones as _;
+use super::store::{Cursor, Durability, Filter, Listed, Page, Sealing, Swap};
 use crate::crypto::Keys;
 use crate::operation::{
     Entry, JournalError, JournalErrorKind, Record, RecordId, Revision, Snapshot, Times,
 };
 
 const USUAL_LENGTH: usize = 1000;
-/// How many of the latest records of each stage show whether a journal is sealed.
-pub(super) const SAMPLE: i64 = 32;
+/// How many records one step of a listing gives.
+pub(super) const LISTING_STEP: usize = 256;
 
 /// The columns `record` and `payload`, to be written.
 #[derive(Default)]
@@ -66,18 +66,38 @@ pub(super) fn decode(keys: &Keys, row: Row) -> Result<Snapshot, JournalError> {
     Ok(Snapshot { entry: Entry { record, payload: payload.into() }, times: row.times })
 }
 
-/// `None` if the row is not sealed as the filter wants.
-pub(super) fn listed(keys: &Keys, filter: &Filter, row: Row) -> Option<Listed> {
-    let envelope = Envelope::of(&row);
-    let sealing = match &envelope {
-        Ok(envelope) if keys.is_current(envelope.as_ref().map(Envelope::key)) => Sealing::Current,
-        _ => Sealing::Outdated,
-    };
-    filter.sealing.is_none_or(|wanted| wanted == sealing).then(|| Listed {
-        record: envelope.and_then(|envelope| record(keys, &row, envelope.as_ref())),
-        id: row.id,
-        times: row.times,
-    })
+/// A step of a listing, from all that the database gave for it.
+pub(super) fn page(keys: &Keys, filter: &Filter, rows: Vec<(Cursor, Row)>) -> Page {
+    let next = rows.get(LISTING_STEP - 1).map(|(cursor, _)| *cursor);
+    let listed = rows.into_iter().filter_map(|(cursor, row)| {
+        let envelope = Envelope::of(&row);
+        let sealing = match &envelope {
+            Ok(it) if keys.is_current(it.as_ref().map(Envelope::key)) => Sealing::Current,
+            _ => Sealing::Outdated,
+        };
+        filter.sealing.is_none_or(|wanted| wanted == sealing).then(|| Listed {
+            record: envelope.and_then(|envelope| record(keys, &row, envelope.as_ref())),
+            id: row.id,
+            times: row.times,
+            cursor,
+        })
+    });
+    Page { records: listed.collect(), next }
+}
+
+/// The swap that prunes a settled row, whose payload it does not need. `None` if the row cannot be
+/// read, since its name might then be lost.
+pub(super) fn pruning(keys: &Keys, row: Row) -> Option<Swap> {
+    let record = record(keys, &row, Envelope::of(&row).ok()?.as_ref()).ok()?;
+    let new = Entry { record, payload: Bytes::new() }.pruned();
+    Some(Swap { id: row.id, expected: Some(row.revision), new, durability: Durability::Relaxed })
+}
+
+/// For a writer with no key ring, in a journal that is marked as sealed.
+pub(super) fn needs_keys() -> JournalError {
+    let why = "the journal is encrypted, and this process has no keys, so it would write plain \
+               text; give it the key ring, by `with_keys` or ONCEWARD_KEYS";
+    JournalError::new(JournalErrorKind::NotConfigured, why)
 }
 
 fn record(keys: &Keys, row: &Row, sealed: Option<&Envelope>) -> Result<Arc<Record>, JournalError> {

@@ -1,7 +1,7 @@
 //! A sealed record. This is a stored format, which every later release must read.
 //!
 //! The record opens only under its own name and revision, and the payload only beside that very
-//! ciphertext. The envelope has none of a record's fields, so release 0.1 refuses it.
+//! ciphertext.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,7 +15,7 @@ use crate::operation::{Entry, JournalError, RecordId, Revision};
 use crate::types::digest::{Digest, Hasher};
 
 /// How an envelope begins, and no plain record does.
-pub(crate) const START: &str = r#"{"sealed_with":"#;
+const START: &str = r#"{"sealed_with":"#;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
@@ -62,7 +62,7 @@ impl Envelope {
     }
 
     pub(super) fn open_payload(&self, keys: &Keys, row: &Row) -> Result<Vec<u8>, JournalError> {
-        // SQLite leaves zeros in place of a payload that is erased.
+        // Format 1 on SQLite left zeros in place of a payload that was erased.
         if !self.has_payload && row.payload.iter().all(|&byte| byte == 0) {
             return Ok(Vec::new());
         }

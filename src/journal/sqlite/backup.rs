@@ -7,14 +7,14 @@ use tokio::sync::oneshot;
 
 use super::database::Database;
 use super::error::SqliteError;
-use super::open::IfMissing;
 use super::paths::{self, Paths};
+use crate::db::Opening;
 
 /// Works on a thread and a connection of its own, so that calls go on meanwhile.
 pub(super) async fn run(journal: PathBuf, copy: PathBuf) -> Result<(), SqliteError> {
     let (report, ended) = oneshot::channel();
     thread::Builder::new().name("onceward-backup".into()).spawn(move || {
-        let written = Database::open(&journal, IfMissing::Refuse).and_then(|mut database| {
+        let written = Database::open(&journal, &Opening::AsIs).and_then(|(mut database, _)| {
             let written = write(&mut database, &copy);
             database.close();
             written
@@ -29,7 +29,7 @@ fn write(database: &mut Database, copy: &Path) -> Result<(), SqliteError> {
     let name = copy.file_name().ok_or_else(|| io::Error::other("that is not a file's name"))?;
     let directory = fs::canonicalize(paths::directory(&copy))?;
     let copy = directory.join(name);
-    refuse_name_in_use(database.paths(), &copy)?;
+    refuse_name_in_use(&database.paths, &copy)?;
 
     // It is for its owner alone, and is deleted unless it gets its name.
     let partial = tempfile::Builder::new().prefix(".onceward-backup-").tempfile_in(&directory)?;

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
@@ -10,23 +11,22 @@ use rusqlite::{Connection, ErrorCode};
 use super::error::{Change, SqliteError};
 use super::files::Files;
 use super::lock::{PATIENCE, WriteLock};
-use super::open::{self, IfMissing};
+use super::open;
 use super::paths::Paths;
-use super::tables::{Access, Tables, Touched, index, schema};
-use crate::journal::Durability;
+use super::tables::{Access, Tables, Touched};
+use crate::db::Opening;
+use crate::journal::{Durability, JournalId};
 
 pub(super) struct Database {
-    paths: Paths,
+    pub(super) paths: Paths,
     connection: Connection,
     files: Files,
     lock: WriteLock,
     log: Log,
     /// SQLite's count of other connections' commits, as of the last transaction.
     data_version: Option<i64>,
-    /// Whether others have committed since this connection last looked for unindexed rows.
-    index_may_lag: bool,
     /// Whether this connection has changed a record since it last emptied the log.
-    needs_scrub: bool,
+    pub(super) needs_scrub: bool,
 }
 
 /// The log is synced here and not by SQLite, which would need two statements to switch between
@@ -40,15 +40,21 @@ struct Log {
 }
 
 impl Database {
-    pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Self, SqliteError> {
-        let paths = open::find(path, if_missing)?;
-        let (connection, lock) = open::connect(&paths, if_missing)?;
+    /// With the journal's id, and whether it is marked as sealed.
+    pub(super) fn open(
+        path: &Path,
+        opening: &Opening,
+    ) -> Result<(Self, (JournalId, bool)), SqliteError> {
+        let paths = open::find(path, opening)?;
+        let (connection, lock) = open::connect(&paths, opening)?;
+        let about = "SELECT id, sealed FROM onceward_journal";
+        let (id, sealed) = connection.query_row(about, [], |row| row.try_into())?;
+        connection.busy_timeout(Duration::ZERO)?;
         let file = File::options().write(true).open(&paths.log)?;
         let mut database = Self {
             files: Files::open(&paths)?,
             log: Log { file, own_unsynced: false, others_unsynced: false, failed: false },
             data_version: None,
-            index_may_lag: false,
             needs_scrub: false,
             paths,
             connection,
@@ -60,22 +66,18 @@ impl Database {
         }
         // A log left by a crash looks like a checkpoint under way, which would hide an overwrite.
         let _ = database.checkpoint("PRAGMA wal_checkpoint(PASSIVE)");
-        Ok(database)
-    }
-
-    pub(super) fn paths(&self) -> &Paths {
-        &self.paths
+        Ok((database, (JournalId::from_bytes(id), sealed)))
     }
 
     /// Does all of `work` or, unless the error is [`SqliteError::Commit`], none of it. After a
     /// success, what it wrote is in the files that the journal's path names.
-    pub(super) fn transact(
+    pub(super) fn transact<T>(
         &mut self,
         access: Access,
-        work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<()>,
-    ) -> Result<(), SqliteError> {
+        work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, SqliteError> {
         self.verify()?;
-        let Touched { changed, reported } = self.commit(access, work)?;
+        let (output, Touched { changed, reported }) = self.commit(access, work)?;
         self.needs_scrub |= changed;
         self.log.own_unsynced |= changed;
         // Another process's commit shows before it is synced. No caller may act on it until then.
@@ -83,17 +85,17 @@ impl Database {
             || (reported && self.log.others_unsynced);
         let synced = if must_sync { self.log.sync() } else { Ok(()) };
         if !changed {
-            return synced;
+            return synced.map(|()| output);
         }
         let kept = synced.and_then(|()| self.verify()).and_then(|()| self.files.verify_log());
-        kept.map_err(SqliteError::in_commit)
+        kept.map(|()| output).map_err(SqliteError::in_commit)
     }
 
-    fn commit(
+    fn commit<T>(
         &mut self,
         access: Access,
-        work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<()>,
-    ) -> Result<Touched, SqliteError> {
+        work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<T>,
+    ) -> Result<(T, Touched), SqliteError> {
         let connection = &self.connection;
         let run = |sql| connection.prepare_cached(sql)?.execute([]).map(drop);
         let writes = access != Access::Read;
@@ -102,19 +104,15 @@ impl Database {
         let committed = (|| {
             let mut select = connection.prepare_cached("PRAGMA data_version")?;
             let version = Some(select.query_row([], |row| row.get(0))?);
-            if std::mem::replace(&mut self.data_version, version) != version {
-                (self.log.others_unsynced, self.index_may_lag) = (true, true);
-            }
+            self.log.others_unsynced |=
+                std::mem::replace(&mut self.data_version, version) != version;
             if writes {
                 self.files.verify_log()?;
-                if std::mem::take(&mut self.index_may_lag) {
-                    index::catch_up(connection)?;
-                }
             }
             let mut tables = Tables::new(connection, access);
-            work(&mut tables)?;
+            let output = work(&mut tables)?;
             run("COMMIT").map_err(failed_commit)?;
-            Ok(tables.touched())
+            Ok((output, tables.touched))
         })();
         if !connection.is_autocommit() {
             run("ROLLBACK").map_err(|error| SqliteError::from(error).in_commit())?;
@@ -152,17 +150,7 @@ impl Database {
         }
     }
 
-    pub(super) fn needs_scrub(&self) -> bool {
-        self.needs_scrub
-    }
-
-    /// The first half of a scrub: no copy of dropped content stays in the tables' pages.
-    pub(super) fn rewrite_pending(&mut self) -> Result<(), SqliteError> {
-        let access = Access::Write(Durability::Relaxed);
-        self.transact(access, |tables| schema::rewrite_pending(tables.connection()))
-    }
-
-    /// The second half: the new pages replace the old, and none stays in the log.
+    /// The new pages replace the old, and none stays in the log.
     pub(super) fn empty_log(&mut self) -> Result<(), SqliteError> {
         self.checkpoint("PRAGMA wal_checkpoint(TRUNCATE)")?;
         self.needs_scrub = false;
@@ -183,7 +171,14 @@ impl Database {
         self.connection.busy_timeout(PATIENCE)?;
         let name = file.as_os_str().as_encoded_bytes();
         self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [name])?;
-        self.verify()
+        self.verify()?;
+        // Free slots are zeros, which a copy can do without.
+        let copy = Connection::open(file)?;
+        copy.execute_batch("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")?;
+        if copy.execute("DELETE FROM onceward_slots WHERE free", [])? > 0 {
+            copy.execute_batch("VACUUM")?;
+        }
+        Ok(())
     }
 
     pub(super) fn close(mut self) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use rusqlite::ErrorCode;
 
+use crate::db::FormatError;
 use crate::operation::JournalError;
 
 #[derive(Debug, thiserror::Error)]
@@ -13,12 +14,10 @@ pub(super) enum SqliteError {
     Driver(rusqlite::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("there is no journal there")]
-    Missing,
+    #[error(transparent)]
+    Format(#[from] FormatError),
     #[error("the file is not an onceward journal")]
     Foreign,
-    #[error("it has format {found}, from a newer release of onceward; this one reads {known}")]
-    Newer { found: i32, known: i32 },
     #[error("it is locked by another process")]
     Locked,
     #[error("a reader in another process keeps its log from being emptied; try again")]
@@ -49,11 +48,6 @@ pub(super) enum Change {
 impl SqliteError {
     pub(super) fn in_commit(self) -> Self {
         Self::Commit(Box::new(self))
-    }
-
-    /// Whether one job may have failed a batch whose others would succeed.
-    pub(super) fn may_be_one_job(&self) -> bool {
-        matches!(self, Self::Driver(_))
     }
 }
 

@@ -1,85 +1,141 @@
-//! What callers ask of the journal's thread.
+//! Work on the tables that waits for the journal's thread, and committing it together.
 
+use std::collections::{HashSet, VecDeque};
 use std::time::Instant;
+use std::{mem, slice};
 
 use tokio::sync::oneshot;
 
-use super::tables::{Access, Tables};
+use super::database::Database;
+use super::error::SqliteError;
+use super::lock::PATIENCE;
+use super::tables::{Access, Tables, Undone};
 use crate::operation::{JournalError, RecordId};
+
+const MAX_BATCH: usize = 1024;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, JournalError>>;
 
-pub(super) enum Message {
-    Job(Job),
-    Flush(Reply<()>),
-    Scrub(OnReader, Reply<()>),
-    Close,
-}
-
-/// What a scrub does when a reader keeps the log from being emptied.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnReader {
-    WaitThenFail,
-    LeaveForLater,
-}
-
-/// Work on the tables, which shares a transaction with whatever else is waiting.
 pub(super) struct Job {
-    pub(super) access: Access,
+    access: Access,
     /// The record that it may write. Writes to one record are done in order.
-    pub(super) writes: Option<RecordId>,
-    pub(super) asked: Instant,
+    writes: Option<RecordId>,
+    asked: Instant,
     /// Whether it is known that it cannot be answered without the write lock.
-    pub(super) needs_lock: bool,
-    pub(super) work: Box<dyn Work>,
-}
-
-pub(super) trait Work: Send {
-    /// Says whether it is done, which without the write lock it may not be. It is run again if
-    /// its transaction is rolled back.
-    fn run(&mut self, tables: &mut Tables<'_>) -> rusqlite::Result<bool>;
-    fn finish(self: Box<Self>, committed: Result<(), JournalError>);
+    needs_lock: bool,
+    work: Box<dyn Work>,
 }
 
 impl Job {
-    pub(super) fn new<F, T>(
+    /// `run` is run again if its transaction is rolled back.
+    pub(super) fn new<T: Send + 'static>(
         access: Access,
         writes: Option<RecordId>,
-        run: F,
+        run: impl Fn(&mut Tables<'_>) -> Result<T, Undone> + Send + 'static,
         reply: Reply<T>,
-    ) -> Self
-    where
-        F: FnMut(&mut Tables<'_>) -> rusqlite::Result<Option<T>> + Send + 'static,
-        T: Send + 'static,
-    {
+    ) -> Self {
         let work = Box::new(Closure { run, output: None, reply });
         Self { access, writes, asked: Instant::now(), needs_lock: false, work }
     }
 }
 
+trait Work: Send {
+    /// Says whether it is done, which without the write lock it may not be.
+    fn run(&mut self, tables: &mut Tables<'_>) -> rusqlite::Result<bool>;
+    fn finish(self: Box<Self>, committed: Result<(), JournalError>);
+}
+
 struct Closure<F, T> {
     run: F,
-    output: Option<T>,
+    output: Option<Result<T, JournalError>>,
     reply: Reply<T>,
 }
 
-impl<F, T> Work for Closure<F, T>
-where
-    F: FnMut(&mut Tables<'_>) -> rusqlite::Result<Option<T>> + Send,
-    T: Send,
-{
+impl<F: Fn(&mut Tables<'_>) -> Result<T, Undone> + Send, T: Send> Work for Closure<F, T> {
     fn run(&mut self, tables: &mut Tables<'_>) -> rusqlite::Result<bool> {
-        self.output = (self.run)(tables)?;
+        self.output = match (self.run)(tables) {
+            Ok(output) => Some(Ok(output)),
+            Err(Undone::Refused(error)) => Some(Err(error)),
+            Err(Undone::NeedsLock) => None,
+            Err(Undone::Failed(error)) => return Err(error),
+        };
         Ok(self.output.is_some())
     }
 
     fn finish(self: Box<Self>, committed: Result<(), JournalError>) {
         let Self { output, reply, .. } = *self;
-        // The caller may have stopped waiting.
-        let _ = reply.send(committed.and_then(|()| output.ok_or_else(stopped)));
+        if let Some(output) = committed.err().map(Err).or(output) {
+            // The caller may have stopped waiting.
+            let _ = reply.send(output);
+        }
     }
 }
 
-pub(super) fn stopped() -> JournalError {
-    JournalError::unacknowledged("the journal's thread has stopped")
+/// In the order in which they were asked for.
+#[derive(Default)]
+pub(super) struct Jobs(pub(super) VecDeque<Job>);
+
+impl Jobs {
+    pub(super) fn all_ended_up_to(&self, moment: Instant) -> bool {
+        self.0.iter().all(|job| job.asked > moment)
+    }
+
+    /// Does every job, but for those that must wait for another process.
+    pub(super) fn run(&mut self, database: &mut Database) {
+        let mut most = MAX_BATCH;
+        while !self.0.is_empty() {
+            let count = self.0.len().min(most);
+            let batch = &mut self.0.make_contiguous()[..count];
+            let access = batch.iter().map(|job| job.access).max().unwrap_or(Access::Read);
+            match run_together(database, access, batch) {
+                Err(SqliteError::Locked) => {
+                    self.answer_without_lock(database);
+                    let overdue = self.0.iter().take_while(|job| job.asked.elapsed() >= PATIENCE);
+                    return self.finish(overdue.count(), Err(SqliteError::Locked));
+                }
+                // One body too large for the disk must not fail the calls beside it.
+                Err(SqliteError::Driver(_)) if count > 1 => most = 1,
+                committed => self.finish(count, committed.map(drop)),
+            }
+        }
+    }
+
+    fn finish(&mut self, count: usize, committed: Result<(), SqliteError>) {
+        let committed = committed.map_err(JournalError::from);
+        self.0.drain(..count).for_each(|job| job.work.finish(committed.clone()));
+    }
+
+    /// Reads need no write lock, and nor does a swap that finds another record than it expects.
+    fn answer_without_lock(&mut self, database: &mut Database) {
+        if self.0.iter().all(|job| job.needs_lock) {
+            return;
+        }
+        let mut awaiting_a_write = HashSet::new();
+        for mut job in mem::take(&mut self.0) {
+            job.needs_lock |= job.writes.as_ref().is_some_and(|id| awaiting_a_write.contains(id));
+            if !job.needs_lock {
+                match run_together(database, Access::Read, slice::from_mut(&mut job)) {
+                    Ok(false) => job.needs_lock = true,
+                    Err(SqliteError::Locked) => {}
+                    ended => {
+                        job.work.finish(ended.map(drop).map_err(Into::into));
+                        continue;
+                    }
+                }
+            }
+            awaiting_a_write.extend(job.writes.clone());
+            self.0.push_back(job);
+        }
+    }
+}
+
+/// Says whether all are done.
+fn run_together(
+    database: &mut Database,
+    access: Access,
+    jobs: &mut [Job],
+) -> Result<bool, SqliteError> {
+    database.transact(access, |tables| {
+        jobs.iter_mut().try_fold(true, |done, job| Ok(job.work.run(tables)? && done))
+    })
 }

@@ -37,11 +37,11 @@ impl WriteLock {
         Ok(Held(&self.file))
     }
 
-    pub(super) fn acquire(&mut self) -> Result<Held<'_>, SqliteError> {
+    pub(super) fn acquire(&mut self, patience: Duration) -> Result<Held<'_>, SqliteError> {
         let started = Instant::now();
         loop {
             match self.try_lock() {
-                Err(SqliteError::Locked) if started.elapsed() < PATIENCE => thread::sleep(POLL),
+                Err(SqliteError::Locked) if started.elapsed() < patience => thread::sleep(POLL),
                 tried => return tried.map(|()| Held(&self.file)),
             }
         }
@@ -72,7 +72,7 @@ fn open_or_create(paths: &Paths) -> io::Result<File> {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             new_file(paths)?.persist_noclobber(&paths.lock)
         }
-        // Release 0.1, run as root, leaves a lock file that only root can open.
+        // One that root made and did not give away.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             new_file(paths)?.persist(&paths.lock)
         }

@@ -1,7 +1,6 @@
 //! The embedded journal: many processes, one host.
 
 mod backup;
-mod batches;
 mod database;
 mod error;
 #[cfg_attr(not(unix), path = "files/unchecked.rs")]
@@ -10,7 +9,7 @@ mod job;
 mod lock;
 mod open;
 mod paths;
-mod scrubs;
+mod slots;
 mod store;
 mod tables;
 #[cfg(test)]
@@ -20,12 +19,12 @@ mod worker;
 use std::path::Path;
 use std::sync::Arc;
 
-use self::open::IfMissing;
 use self::store::SqliteStore;
-use crate::ConfigError;
+use crate::db::Opening;
 use crate::journal::sealed::Sealed;
 use crate::journal::{Journal, SharedStore, Store};
 use crate::operation::JournalError;
+use crate::types::invalid::ConfigError;
 
 /// A journal in a SQLite file, which any number of processes on one host may share. It must be
 /// on a local disk, not a network file system.
@@ -42,14 +41,15 @@ use crate::operation::JournalError;
 pub struct SqliteJournal(Arc<SqliteStore>);
 
 impl SqliteJournal {
-    /// Opens the journal at `path`, and creates it if there is none.
+    /// Opens the journal at `path`, and creates it if there is none, or migrates that of an older
+    /// release.
     ///
     /// # Errors
     ///
     /// If the file cannot be opened, is not a journal, has a hard link, or is from a newer release.
     /// The file is then left as it was.
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::start(path.as_ref(), IfMissing::Create).await
+        Self::start(path.as_ref(), Opening::Create).await
     }
 
     /// Opens a journal that must exist already. A job that starts in the wrong directory then
@@ -59,7 +59,17 @@ impl SqliteJournal {
     ///
     /// As [`open`](Self::open), and if there is no journal at `path`.
     pub async fn open_existing(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::start(path.as_ref(), IfMissing::Refuse).await
+        Self::start(path.as_ref(), Opening::Existing).await
+    }
+
+    /// As [`open_existing`](Self::open_existing), but never migrates. It is for a program that only
+    /// looks, since a migration stops every process of the older release.
+    ///
+    /// # Errors
+    ///
+    /// Also if the journal needs a migration.
+    pub async fn open_as_is(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::start(path.as_ref(), Opening::AsIs).await
     }
 
     /// Encrypts all that it writes from now on, and the rows that its clients queue. Records that
@@ -83,9 +93,9 @@ impl SqliteJournal {
         Ok(self)
     }
 
-    async fn start(path: &Path, if_missing: IfMissing) -> Result<Self, ConfigError> {
+    pub(crate) async fn start(path: &Path, opening: Opening) -> Result<Self, ConfigError> {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let store = SqliteStore::start(path.clone(), if_missing).await;
+        let store = SqliteStore::start(path.clone(), opening).await;
         let failed = |why| ConfigError::new(format!("cannot open the journal {path:?}: {why}"));
         Ok(Self(Arc::new(store.map_err(failed)?)))
     }
@@ -110,7 +120,7 @@ impl SqliteJournal {
         let copy = path.as_ref();
         // This fails if the journal's path has come to name another file.
         self.0.flush().await?;
-        backup::run(self.0.path().to_owned(), copy.to_owned()).await.map_err(|why| {
+        backup::run(self.0.path.clone(), copy.to_owned()).await.map_err(|why| {
             JournalError::unavailable(format_args!("cannot back up the journal to {copy:?}: {why}"))
         })
     }

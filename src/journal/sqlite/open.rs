@@ -1,8 +1,7 @@
-//! Connecting to a journal's file, and making a journal of an empty one.
+//! Connecting to a journal's file, and making a journal of an empty one or migrating an old one.
 
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 use std::{fs, io};
 
 use rusqlite::{Connection, OpenFlags};
@@ -11,23 +10,27 @@ use super::error::SqliteError;
 use super::files;
 use super::lock::{PATIENCE, WriteLock};
 use super::paths::Paths;
-use super::tables::schema;
+use crate::db::sqlite::{MIGRATION_WAIT, prepare_with};
+use crate::db::{Format, FormatError, Opening, Plan};
 
 /// "once" in ASCII.
 const APPLICATION_ID: i32 = 0x6f6e_6365;
-const FORMAT_VERSION: i32 = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum IfMissing {
-    Create,
-    Refuse,
-}
+const FORMAT: Format = Format {
+    noun: "journal",
+    version_table: "pragma_user_version",
+    data_tables: &["onceward_records", "onceward_slots", "onceward_journal"],
+    former_tables: &["pending"],
+    schema: include_str!("schema.sql"),
+    schema_name: "SqliteJournal::open",
+    migrations: &[include_str!("format_2.sql")],
+};
 
-pub(super) fn find(path: &Path, if_missing: IfMissing) -> Result<Paths, SqliteError> {
-    match if_missing {
-        IfMissing::Create => create_if_absent(path)?,
-        IfMissing::Refuse if !path.try_exists()? => return Err(SqliteError::Missing),
-        IfMissing::Refuse => {}
+pub(super) fn find(path: &Path, opening: &Opening) -> Result<Paths, SqliteError> {
+    match opening {
+        Opening::Create => create_if_absent(path)?,
+        _ if !path.try_exists()? => return Err(FormatError::Missing(FORMAT.noun).into()),
+        _ => {}
     }
     let paths = Paths::resolve(path)?;
     if !paths.database.is_file() {
@@ -37,48 +40,39 @@ pub(super) fn find(path: &Path, if_missing: IfMissing) -> Result<Paths, SqliteEr
     Ok(paths)
 }
 
-/// The connection has its log open. It waits for no lock, and does not sync its commits.
+/// The connection has its log open. It does not sync its commits.
 pub(super) fn connect(
     paths: &Paths,
-    if_missing: IfMissing,
+    opening: &Opening,
 ) -> Result<(Connection, WriteLock), SqliteError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(&paths.database, flags)?;
     connection.busy_timeout(PATIENCE)?;
     // Before anything is written or set, so that another's file stays as it is.
-    let blank = is_blank(&connection, paths)?;
-    if blank && if_missing == IfMissing::Refuse {
-        return Err(SqliteError::Missing);
-    }
+    let plan = FORMAT.plan(version(&*connection.unchecked_transaction()?, paths)?, opening)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-         PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16384",
+         PRAGMA cache_size = -16384",
     )?;
     connection.set_prepared_statement_cache_capacity(32);
 
     let mut lock = WriteLock::open(paths)?;
     let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
-    if blank || mode != "wal" {
-        let _held = lock.acquire()?;
-        set_up(&connection, paths)?;
+    if plan != Plan::Nothing || mode != "wal" {
+        let is_migration = matches!(plan, Plan::Migrate { .. });
+        let _held = lock.acquire(if is_migration { MIGRATION_WAIT } else { PATIENCE })?;
+        prepare_with(&connection, &FORMAT, opening, |connection| version(connection, paths))?;
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        if is_migration {
+            // The log now holds the whole journal. If a reader keeps it, the next scrub empties it.
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+        }
     }
-    connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+    // A migration needs temporary files, and other work must leave no content in one.
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")?;
     // SQLite opens the log at the first read.
     connection.query_row("PRAGMA user_version", [], |_| Ok(()))?;
-    connection.busy_timeout(Duration::ZERO)?;
     Ok((connection, lock))
-}
-
-fn set_up(connection: &Connection, paths: &Paths) -> Result<(), SqliteError> {
-    // Another process may have done it while this one waited for the lock.
-    if is_blank(connection, paths)? {
-        let transaction = connection.unchecked_transaction()?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
-        schema::create(&transaction)?;
-        transaction.commit()?;
-    }
-    Ok(connection.pragma_update(None, "journal_mode", "WAL")?)
 }
 
 /// SQLite would create it readable by all, and gives its other files the same mode.
@@ -96,19 +90,15 @@ fn create_if_absent(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether the file holds nothing yet. It is an error if it holds anything but our format.
-fn is_blank(connection: &Connection, paths: &Paths) -> Result<bool, SqliteError> {
-    let snapshot = connection.unchecked_transaction()?;
+/// `None` if the file holds nothing yet. It is an error if it holds anything but a journal.
+fn version(snapshot: &Connection, paths: &Paths) -> Result<Option<i32>, SqliteError> {
     let number = |sql| snapshot.query_row(sql, [], |row| row.get::<_, i32>(0));
     let tables = number("SELECT count(*) FROM sqlite_master")?;
     // SQLite takes a file of one byte for an empty one.
     let stray_byte = fs::metadata(&paths.database)?.len() == 1;
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, FORMAT_VERSION) => Ok(false),
-        (APPLICATION_ID, found) if found > FORMAT_VERSION => {
-            Err(SqliteError::Newer { found, known: FORMAT_VERSION })
-        }
-        (0, 0) if tables == 0 && !stray_byte => Ok(true),
+        (APPLICATION_ID, version @ 1..) => Ok(Some(version)),
+        (0, 0) if tables == 0 && !stray_byte => Ok(None),
         _ => Err(SqliteError::Foreign),
     }
 }

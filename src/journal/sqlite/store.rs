@@ -2,7 +2,7 @@
 //! callers' threads, to spare that one.
 
 use std::future::ready;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -12,23 +12,24 @@ use tokio::sync::oneshot;
 
 use super::database::Database;
 use super::error::SqliteError;
-use super::job::{Job, Message, OnReader, Reply, stopped};
-use super::open::IfMissing;
-use super::tables::{Access, SwappedRow, Tables};
-use super::worker::Worker;
+use super::job::{Job, Reply};
+use super::tables::{Access, SwappedRow, Tables, Undone};
+use super::worker::{Chore, Message, Worker};
 use crate::crypto::Keys;
+use crate::db::Opening;
 use crate::journal::store::{
     Cursor, Filter, Page, Prune, Pruned, StoreFuture, Swap, Swapped, Tally,
 };
-use crate::journal::{Durability, Store, row};
+use crate::journal::{Durability, JournalId, Store, row};
 use crate::operation::{JournalError, RecordId, Snapshot};
 
 /// The longest that a drop waits for a slow disk. The thread then goes on without it.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct SqliteStore {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) keys: Keys,
+    id: JournalId,
     found_sealed: bool,
     queue: Sender<Message>,
     /// Disconnects when a drop need wait no longer.
@@ -37,61 +38,66 @@ pub(super) struct SqliteStore {
 
 impl SqliteStore {
     /// `path` is absolute.
-    pub(super) async fn start(path: PathBuf, if_missing: IfMissing) -> Result<Self, SqliteError> {
+    pub(super) async fn start(path: PathBuf, opening: Opening) -> Result<Self, SqliteError> {
         let (queue, messages) = mpsc::channel();
         let (closing, closed) = mpsc::channel();
         let (report, opened) = oneshot::channel();
         let file = path.clone();
-        thread::Builder::new().name("onceward-journal".into()).spawn(
-            move || match Database::open(&file, if_missing) {
-                Err(error) => drop(report.send(Err(error))),
-                Ok(database) => {
-                    let _ = report.send(Ok(()));
-                    Worker::new(database).serve(&messages, closing);
-                }
-            },
-        )?;
-        opened.await.map_err(io::Error::other)??;
+        let run = move || match Database::open(&file, &opening) {
+            Err(error) => drop(report.send(Err(error))),
+            Ok((database, about)) => {
+                let _ = report.send(Ok(about));
+                Worker::new(database).serve(&messages, closing);
+            }
+        };
+        thread::Builder::new().name("onceward-journal".into()).spawn(run)?;
+        let (id, found_sealed) = opened.await.map_err(io::Error::other)??;
         let (keys, closed) = (Keys::default(), Mutex::new(closed));
-        let mut store = Self { path, keys, found_sealed: false, queue, closed };
-        let sealed = store.submit(Access::Read, None, |it| it.latest_are_sealed().map(Some));
-        // A damaged table is for the call that needs it to report.
-        store.found_sealed = sealed.await.unwrap_or(false);
-        Ok(store)
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
+        Ok(Self { path, keys, id, found_sealed, queue, closed })
     }
 
     /// Queues the message at once, so it is acted on even if the future is dropped.
-    fn ask<T, M: FnOnce(Reply<T>) -> Message>(
-        &self,
-        message: M,
-    ) -> impl Future<Output = Result<T, JournalError>> + use<T, M> {
+    fn ask<T: Send + 'static>(&self, message: impl FnOnce(Reply<T>) -> Message) -> StoreFuture<T> {
         let (reply, answer) = oneshot::channel();
         let _ = self.queue.send(message(reply));
-        async { answer.await.map_err(|_| stopped())? }
+        let stopped = |_| JournalError::unacknowledged("the journal's thread has stopped");
+        Box::pin(async move { answer.await.map_err(stopped)? })
     }
 
-    fn submit<F, T>(
+    fn select<T: Send + 'static>(
         &self,
-        access: Access,
-        writes: Option<RecordId>,
-        run: F,
-    ) -> impl Future<Output = Result<T, JournalError>> + use<F, T>
-    where
-        F: FnMut(&mut Tables<'_>) -> rusqlite::Result<Option<T>> + Send + 'static,
-        T: Send + 'static,
-    {
-        self.ask(move |reply| Message::Job(Job::new(access, writes, run, reply)))
+        run: impl Fn(&mut Tables<'_>) -> Result<T, Undone> + Send + 'static,
+    ) -> StoreFuture<T> {
+        self.ask(|reply| Message::Job(Job::new(Access::Read, None, run, reply)))
+    }
+
+    fn write<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        record: Option<RecordId>,
+        run: impl Fn(&mut Tables<'_>, &Keys) -> Result<T, Undone> + Send + 'static,
+    ) -> StoreFuture<T> {
+        let (access, keys) = (Access::Write(durability), self.keys());
+        self.ask(|reply| Message::Job(Job::new(access, record, move |it| run(it, &keys), reply)))
     }
 }
 
 impl Store for SqliteStore {
+    fn id(&self) -> JournalId {
+        self.id
+    }
+
+    fn facts(&self) -> StoreFuture<Vec<String>> {
+        self.select(|tables| tables.facts())
+    }
+
+    fn add_fact(&self, fact: String) -> StoreFuture<()> {
+        self.write(Durability::Synced, None, move |tables, keys| tables.add_fact(keys, &fact))
+    }
+
     fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
         let (id, keys) = (id.clone(), self.keys());
-        let row = self.submit(Access::Read, None, move |tables| tables.read(&id).map(Some));
+        let row = self.select(move |tables| tables.read(&id));
         Box::pin(async move { row.await?.map(|row| row::decode(&keys, row)).transpose() })
     }
 
@@ -100,8 +106,8 @@ impl Store for SqliteStore {
             Ok(encoded) => encoded,
             Err(error) => return Box::pin(ready(Err(error))),
         };
-        let (access, id, keys) = (Access::Write(swap.durability), swap.id.clone(), self.keys());
-        let swapped = self.submit(access, Some(id), move |tables| tables.swap(&swap, &encoded));
+        let (durability, id, keys) = (swap.durability, Some(swap.id.clone()), self.keys());
+        let swapped = self.write(durability, id, move |it, keys| it.swap(keys, &swap, &encoded));
         Box::pin(async move {
             Ok(match swapped.await? {
                 SwappedRow::Done(written) => Swapped::Done(written),
@@ -114,26 +120,24 @@ impl Store for SqliteStore {
 
     fn list(&self, filter: &Filter, after: Cursor) -> StoreFuture<Page> {
         let (filter, for_sql, keys) = (filter.clone(), filter.clone(), self.keys());
-        let step =
-            self.submit(Access::Read, None, move |tables| tables.list(&for_sql, after).map(Some));
-        Box::pin(async move {
-            let (rows, next) = step.await?;
-            let listed = rows.into_iter().filter_map(|row| row::listed(&keys, &filter, row));
-            Ok(Page { records: listed.collect(), next })
-        })
+        let rows = self.select(move |tables| tables.list(&for_sql, after));
+        Box::pin(async move { Ok(row::page(&keys, &filter, rows.await?)) })
     }
 
     fn tally(&self) -> StoreFuture<Tally> {
-        Box::pin(self.submit(Access::Read, None, |tables| tables.tally().map(Some)))
+        self.select(|tables| tables.tally())
+    }
+
+    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
+        self.select(move |tables| tables.count_settled(within))
     }
 
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
-        let access = Access::Write(Durability::Relaxed);
-        Box::pin(self.submit(access, None, move |tables| tables.prune(prune, after)))
+        self.write(Durability::Relaxed, None, move |tables, keys| tables.prune(keys, prune, after))
     }
 
     fn scrub(&self) -> StoreFuture<()> {
-        Box::pin(self.ask(|reply| Message::Scrub(OnReader::WaitThenFail, reply)))
+        self.ask(|reply| Message::Chore(Chore::Scrub, reply))
     }
 
     fn keys(&self) -> Keys {
@@ -144,12 +148,17 @@ impl Store for SqliteStore {
         self.found_sealed
     }
 
+    #[cfg(feature = "encryption")]
+    fn unmark_sealed(&self) -> StoreFuture<()> {
+        self.write(Durability::Synced, None, |tables, keys| tables.unmark_sealed(keys))
+    }
+
     fn try_scrub(&self) -> StoreFuture<()> {
-        Box::pin(self.ask(|reply| Message::Scrub(OnReader::LeaveForLater, reply)))
+        self.ask(|reply| Message::Chore(Chore::TryScrub, reply))
     }
 
     fn flush(&self) -> StoreFuture<()> {
-        Box::pin(self.ask(Message::Flush))
+        self.ask(|reply| Message::Chore(Chore::Flush, reply))
     }
 }
 

@@ -13,8 +13,8 @@ use rand::{RngExt, SeedableRng};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::open::IfMissing;
 use super::store::SqliteStore;
+use crate::db::Opening;
 use crate::journal::store::{Cursor, Filter, Prune, Stage, StoreFuture, Swap, Swapped};
 use crate::journal::{Durability, Store};
 use crate::operation::{Entry, Record, RecordId, Revision};
@@ -37,7 +37,7 @@ impl Place {
     }
 
     async fn open(&self) -> SqliteStore {
-        SqliteStore::start(self.path(""), IfMissing::Create).await.unwrap()
+        SqliteStore::start(self.path(""), Opening::Create).await.unwrap()
     }
 
     fn number(&self, select: &str) -> i64 {
@@ -128,7 +128,7 @@ async fn the_columns_follow_the_record() {
         let by_key = Filter { name_or_key: new.record.key.clone(), ..Filter::all(stage) };
         let listed = store.list(&by_key, Cursor::default()).await.unwrap().records;
         assert_eq!(listed[0].times.updated == before.times.updated, stage == Stage::Settled);
-        let keep = "SELECT keep FROM pending UNION ALL SELECT keep FROM settled";
+        let keep = "SELECT keep FROM onceward_records";
         assert_eq!(place.number(keep), 86_400_000);
         assert_eq!(prune(&store, true).await, 0);
         assert_eq!(prune(&store, false).await, u64::from(stage == Stage::Settled));
@@ -156,7 +156,7 @@ async fn a_new_generation_replaces_every_column() {
 fn resized(old: &Entry, n: usize, rng: &mut StdRng) -> Entry {
     let mut filler = |most| format!("{MARK}{n:05} ").repeat(rng.random_range(1..most));
     let mut new = changed(old, |record| record.route = Some(filler(20).into()));
-    new.payload = filler(if n.is_multiple_of(50) { 800 } else { 60 }).into();
+    new.payload = filler(if n.is_multiple_of(50) { 2000 } else { 60 }).into();
     new
 }
 
@@ -191,27 +191,6 @@ async fn rows_that_were_resized_or_moved_leave_no_copy_once_erased() {
 }
 
 #[tokio::test]
-async fn every_handle_finds_every_settled_record_and_few_wait_for_the_index() {
-    let place = Place::new();
-    let stores = [place.open().await, place.open().await];
-    let settled = entry(APPLIED);
-    for n in 0..100 {
-        write(&stores[n % 2], n, None, &settled).await;
-    }
-    let waiting = "SELECT count(*) FROM settled WHERE id NOT IN (SELECT id FROM settled_index)";
-    assert_eq!(place.number(waiting), 4);
-
-    // As release 0.1 leaves it, if it is killed.
-    let unindex = "DELETE FROM settled_index; UPDATE indexed SET up_to = 0";
-    Connection::open(place.path("")).unwrap().execute_batch(unindex).unwrap();
-    join_all((0..100).map(|n| assert_holds(&stores[0], n, &settled))).await;
-    write(&stores[0], 100, None, &entry(PENDING)).await;
-
-    assert_eq!(place.number(waiting), 0);
-    join_all((0..100).map(|n| assert_holds(&stores[1], n, &settled))).await;
-}
-
-#[tokio::test]
 async fn writes_that_wait_for_the_lock_keep_their_order_and_hold_up_a_flush() {
     let place = Place::new();
     let (store, claimed) = (place.open().await, entry(PENDING));
@@ -240,5 +219,5 @@ async fn a_write_that_is_never_polled_lands_before_a_drop_returns() {
     drop(swap(&store, 1, None, Some(&entry(PENDING))));
     drop(store);
 
-    assert_eq!(place.number("SELECT count(*) FROM pending"), 1);
+    assert_eq!(place.number("SELECT count(*) FROM onceward_records"), 1);
 }

@@ -2,30 +2,56 @@
 //! tried again shortly, and other work goes on meanwhile.
 
 use std::sync::mpsc::{Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use tokio::sync::oneshot;
 
-use super::batches::Jobs;
 use super::database::Database;
-use super::job::{Message, OnReader, Reply};
-use super::lock::POLL;
-use super::scrubs::Scrubs;
+use super::error::SqliteError;
+use super::job::{Job, Jobs, Reply};
+use super::lock::{PATIENCE, POLL};
 
 /// How long a drop waits for another process to let go of the lock.
 const GRACE: Duration = Duration::from_secs(1);
+/// Enough for the brief reads of other onceward processes.
+const BRIEF_READ: Duration = Duration::from_millis(250);
+/// A try at emptying the log may sync, so other work runs between tries.
+const PAUSE: Duration = Duration::from_millis(20);
+
+pub(super) enum Message {
+    Job(Job),
+    Chore(Chore, Reply<()>),
+    Close,
+}
+
+/// Work on the files, which waits for the jobs before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Chore {
+    Flush,
+    /// Empties the log, which holds old copies of pages.
+    Scrub,
+    /// The same, unless a long read is in the way.
+    TryScrub,
+}
+
+struct Waiting {
+    chore: Chore,
+    asked: Instant,
+    reply: Reply<()>,
+    blocked_by_reader: Option<Instant>,
+}
 
 pub(super) struct Worker {
     database: Database,
     jobs: Jobs,
-    flushes: Vec<(Instant, Reply<()>)>,
-    scrubs: Scrubs,
+    chores: Vec<Waiting>,
+    next_scrub: Instant,
 }
 
 impl Worker {
     pub(super) fn new(database: Database) -> Self {
-        Self { database, jobs: Jobs::default(), flushes: Vec::new(), scrubs: Scrubs::default() }
+        Self { database, jobs: Jobs::default(), chores: Vec::new(), next_scrub: Instant::now() }
     }
 
     /// Whoever drops the journal waits until `closing` is dropped.
@@ -43,9 +69,9 @@ impl Worker {
             }
         };
         finish(&mut self);
-        if self.database.needs_scrub() {
+        if self.database.needs_scrub {
             let (reply, mut scrubbed) = oneshot::channel();
-            self.scrubs.push(OnReader::LeaveForLater, reply);
+            self.add(Chore::TryScrub, reply);
             finish(&mut self);
             if let Ok(Err(error)) = scrubbed.try_recv() {
                 tracing::warn!(%error, "could not scrub the journal as it closed");
@@ -63,26 +89,55 @@ impl Worker {
         };
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Job(job) => self.jobs.push(job),
-                Message::Flush(reply) => self.flushes.push((Instant::now(), reply)),
-                Message::Scrub(on_reader, reply) => self.scrubs.push(on_reader, reply),
+                Message::Job(job) => self.jobs.0.push_back(job),
+                Message::Chore(chore, reply) => self.add(chore, reply),
                 Message::Close => return false,
             }
         }
         true
     }
 
-    fn work(&mut self) {
-        self.jobs.run(&mut self.database);
-        let due = self.flushes.extract_if(.., |(asked, _)| self.jobs.all_ended_up_to(*asked));
-        for (_, reply) in due {
-            let _ = reply.send(self.database.flush().map_err(Into::into));
-        }
-        self.scrubs.run(&mut self.database, &self.jobs);
+    fn add(&mut self, chore: Chore, reply: Reply<()>) {
+        self.chores.push(Waiting { chore, asked: Instant::now(), reply, blocked_by_reader: None });
     }
 
-    /// A flush waits only for jobs.
+    fn work(&mut self) {
+        self.jobs.run(&mut self.database);
+        for mut waiting in mem::take(&mut self.chores) {
+            match self.try_chore(&mut waiting) {
+                Some(done) => drop(waiting.reply.send(done.map_err(Into::into))),
+                None => self.chores.push(waiting),
+            }
+        }
+    }
+
+    /// `None` if it must wait.
+    fn try_chore(&mut self, waiting: &mut Waiting) -> Option<Result<(), SqliteError>> {
+        if !self.jobs.all_ended_up_to(waiting.asked) {
+            return None;
+        }
+        if waiting.chore == Chore::Flush {
+            return Some(self.database.flush());
+        }
+        let is_overdue = waiting.asked.elapsed() >= PATIENCE;
+        if Instant::now() < self.next_scrub && !is_overdue {
+            return None;
+        }
+        match self.database.empty_log() {
+            Err(SqliteError::LogInUse) => {
+                self.next_scrub = Instant::now() + PAUSE;
+                let blocked = waiting.blocked_by_reader.get_or_insert_with(Instant::now).elapsed();
+                match waiting.chore {
+                    Chore::TryScrub if is_overdue || blocked >= BRIEF_READ => Some(Ok(())),
+                    _ => is_overdue.then_some(Err(SqliteError::LogInUse)),
+                }
+            }
+            Err(SqliteError::Locked) if !is_overdue => None,
+            done => Some(done),
+        }
+    }
+
     fn is_idle(&self) -> bool {
-        self.jobs.is_empty() && self.scrubs.is_empty()
+        self.jobs.0.is_empty() && self.chores.is_empty()
     }
 }

@@ -22,8 +22,6 @@ use crate::JournalError;
 use crate::operation::RecordId;
 use crate::types::runtime::FOREVER;
 
-/// Of the tables. Each row has a format of its own.
-const FORMAT_VERSION: i32 = 1;
 /// A page of a listing ends at this many rows, or with the row that passes this many bytes.
 const PAGE: Amount = Amount { rows: 500, bytes: 4 << 20 };
 
@@ -64,12 +62,6 @@ pub(crate) trait Table: Send + Sync {
     fn list(&self, name: Option<&str>, after: RowId) -> TableFuture<'_, Vec<Stored>>;
 
     fn backlog(&self) -> TableFuture<'_, Vec<Backlog>>;
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum IfMissing {
-    Create,
-    Refuse,
 }
 
 /// Rises in the order of queuing.

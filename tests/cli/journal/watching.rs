@@ -34,7 +34,7 @@ async fn fail_after_counts_a_damaged_record() {
     let shop = Shop::new().await;
     shop.leave_open(charge(&shop.client, "a")).await;
     shop.let_hours_pass(3);
-    shop.sql("UPDATE pending SET record = '{'");
+    shop.sql("UPDATE onceward_records SET record = '{'");
 
     shop.run(&["pending", "--fail-after", "2h"]).await.assert_error(3, "open for 3h");
     shop.run(&["pending", "--fail-after", "4h"]).await.assert_error(1, "damaged");
@@ -46,8 +46,8 @@ async fn pending_prints_before_it_has_read_all_and_survives_a_closed_pipe() {
     shop.leave_open(charge(&shop.client, "a")).await;
     shop.sql(
         "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 3500)
-         INSERT INTO pending SELECT NULL, n, generation, revision, created, updated, keep, origin,
-             scope, 'copy/' || n, key, record, payload FROM pending, copies",
+         INSERT INTO onceward_records SELECT origin, scope, 'copy/' || n, key, stage, generation,
+             revision, created, updated, keep, record, payload FROM onceward_records, copies",
     );
     let start = async |flags: &[&str]| {
         let mut command = onceward(&["pending", "--journal", &shop.journal]);
@@ -61,7 +61,7 @@ async fn pending_prints_before_it_has_read_all_and_survives_a_closed_pipe() {
     for (flags, name) in [(&[][..], "late/table"), (&["--json"], "late/json")] {
         // The pipe fills, and holds the command up long before the last record.
         let (mut child, mut output) = start(flags).await;
-        shop.sql(&format!("UPDATE pending SET name = '{name}' WHERE hash = 3500"));
+        shop.sql(&format!("UPDATE onceward_records SET name = '{name}' WHERE rowid = 3501"));
         let mut rest = String::new();
         output.read_to_string(&mut rest).await.unwrap();
         assert!(rest.contains(name) && child.wait().await.unwrap().success());

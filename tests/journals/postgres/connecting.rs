@@ -66,12 +66,12 @@ async fn connect_existing_creates_nothing() {
 #[tokio::test]
 async fn a_newer_format_is_refused_untouched() {
     let Some(schema) = Schema::new().await else { return };
-    schema.run("CREATE TABLE onceward_format AS SELECT 2 AS version").await;
+    schema.run("CREATE TABLE onceward_format AS SELECT 3 AS version").await;
 
-    assert!(refusal(&schema.url).await.contains("format 2, from a newer release"));
+    assert!(refusal(&schema.url).await.contains("format 3, from a newer release"));
 
     assert_eq!(tables(&schema).await, 1);
-    assert_eq!(schema.count("onceward_format WHERE version <> 2").await, 0);
+    assert_eq!(schema.count("onceward_format WHERE version <> 3").await, 0);
 }
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn assert_commits(default: &str, synced: &str) {
             INSERT INTO commits (what) VALUES (TG_OP || ' ' || current_setting('synchronous_commit'));
             RETURN NULL;
         END $$;
-        CREATE CONSTRAINT TRIGGER spy AFTER INSERT OR UPDATE OR DELETE ON onceward_operations
+        CREATE CONSTRAINT TRIGGER spy AFTER INSERT OR UPDATE OR DELETE ON onceward_records
             DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spy()";
     schema.run(spy).await;
     let server = TestServer::start().await;
@@ -140,7 +140,7 @@ async fn calls_wait_for_the_connections_that_a_role_may_have() {
     }
 
     assert_eq!(server.effects(), 60);
-    assert_eq!(schema.count("onceward_operations WHERE settled").await, 60);
+    assert_eq!(schema.count("onceward_records WHERE settled").await, 60);
 }
 
 #[tokio::test]
@@ -153,7 +153,7 @@ async fn what_psql_takes_is_taken() {
 
     assert!(charge(&client, "größe/€").send().await.unwrap().is_success());
 
-    assert_eq!(schema.count("onceward_operations WHERE name = 'größe/€'").await, 1);
+    assert_eq!(schema.count("onceward_records WHERE name = 'größe/€'").await, 1);
 }
 
 #[tokio::test]

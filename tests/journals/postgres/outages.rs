@@ -80,7 +80,7 @@ async fn a_claim_whose_ack_is_lost_is_released_and_nothing_is_sent() {
     }
 
     assert!(server.requests().is_empty());
-    assert_eq!(schema.count("onceward_operations").await, 0);
+    assert_eq!(schema.count("onceward_records").await, 0);
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn a_call_that_waited_for_a_connection_is_recovered_as_soon_as_it_has_ende
     let Some(schema) = Schema::new().await else { return };
     let server = TestServer::start().await;
     let client = client(&server, &format!("{}&pool_max_conns=1", schema.url)).await;
-    schema.run("BEGIN; LOCK onceward_operations").await;
+    schema.run("BEGIN; LOCK onceward_records").await;
 
     let calls = ["a", "b"].map(|name| charge(&client, name));
     tokio::join!(leave_open(&server, LoseAck, calls), schema.run("SELECT pg_sleep(2); COMMIT"));
@@ -150,14 +150,14 @@ async fn a_call_dropped_during_its_claim_frees_the_name_and_blocks_nobody() {
             PERFORM pg_advisory_xact_lock(hashtext(current_schema));
             RETURN NEW;
         END $$;
-        CREATE TRIGGER stall BEFORE INSERT ON onceward_operations
+        CREATE TRIGGER stall BEFORE INSERT ON onceward_records
             FOR EACH ROW WHEN (NEW.name = 'slow') EXECUTE FUNCTION stall();
         CREATE TABLE released (name text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO released VALUES (OLD.name);
             RETURN NULL;
         END $$;
-        CREATE TRIGGER note AFTER DELETE ON onceward_operations FOR EACH ROW EXECUTE FUNCTION note()";
+        CREATE TRIGGER note AFTER DELETE ON onceward_records FOR EACH ROW EXECUTE FUNCTION note()";
     schema.run(trap).await;
     let lock = postgres::connect(&schema.url).await;
     lock.batch_execute("SELECT pg_advisory_lock(hashtext(current_schema))").await.unwrap();

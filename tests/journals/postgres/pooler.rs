@@ -49,7 +49,7 @@ async fn everything_works_whether_the_pooler_drops_options_or_refuses_them() {
         }
 
         assert_eq!(server.effects(), 100);
-        assert_eq!(schema.count("onceward_operations WHERE settled").await, 100);
+        assert_eq!(schema.count("onceward_records WHERE settled").await, 100);
         assert!(client.erase("7").await.unwrap());
         let admin = Admin::new(PostgresJournal::connect_existing(&pooler.url).await.unwrap());
         assert_eq!(admin.prune_older_than(Duration::ZERO).await.unwrap(), 100);
@@ -84,7 +84,7 @@ async fn it_neither_changes_a_shared_session_nor_minds_what_others_set() {
 
     assert!(charge(&client, "a").send().await.unwrap().is_success());
 
-    assert_eq!(schema.count("onceward_operations WHERE settled").await, 1);
+    assert_eq!(schema.count("onceward_records WHERE settled").await, 1);
     assert_eq!(session().await, before);
 }
 

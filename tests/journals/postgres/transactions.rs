@@ -41,14 +41,14 @@ async fn a_call_dropped_as_the_program_ends_is_released() {
             INSERT INTO released VALUES (OLD.name);
             RETURN NULL;
         END $$;
-        CREATE TRIGGER note AFTER DELETE ON onceward_operations FOR EACH ROW EXECUTE FUNCTION note()";
+        CREATE TRIGGER note AFTER DELETE ON onceward_records FOR EACH ROW EXECUTE FUNCTION note()";
     schema.run(note).await;
 
     let job = (server.url(), &schema.url);
     Child::spawn("postgres::transactions::drop_a_call_and_end", &job).report::<()>().await;
 
     assert_eq!(schema.count("released WHERE name = 'a'").await, 1);
-    assert_eq!(schema.count("onceward_operations").await, 0);
+    assert_eq!(schema.count("onceward_records").await, 0);
     assert!(server.requests().is_empty());
 }
 
@@ -59,7 +59,7 @@ async fn drop_a_call_and_end() {
     let journal = PostgresJournal::connect(&url).await.unwrap();
     // The call is polled once, and its claim cannot be answered meanwhile.
     let lock = postgres::connect(&url).await;
-    lock.batch_execute("BEGIN; LOCK onceward_operations").await.unwrap();
+    lock.batch_execute("BEGIN; LOCK onceward_records").await.unwrap();
     let client = clients::keyed(&server).journal(journal).build().unwrap();
     let mut call = Box::pin(charge(&client, "a").send());
     assert!((&mut call).now_or_never().is_none());

@@ -35,7 +35,7 @@ async fn waiting_writes_share_transactions_and_so_do_reads() {
     let (swaps, expected): (Vec<_>, Vec<_>) = (0..255).map(mixed).unzip();
     assert_eq!(swap_all(&store, swaps).await, expected);
     assert!(proxy.take_transactions() <= 32);
-    assert_eq!(schema.count("onceward_operations WHERE payload = name::bytea").await, 256);
+    assert_eq!(schema.count("onceward_records WHERE payload = name::bytea").await, 256);
 
     let reads: Vec<_> = at_once(&store, || (0..256).map(|n| store.read(&id(n))).collect());
     for (n, found) in join_all(reads).await.into_iter().enumerate() {
@@ -75,9 +75,7 @@ async fn swaps_on_one_name_are_answered_in_order() {
 async fn a_settled_record_may_change_in_any_way() {
     let Some(Fixture { schema, store, proxy: _proxy }) = Fixture::new().await else { return };
     store.swap(insert("a")).await.unwrap();
-    schema
-        .run("UPDATE onceward_operations SET created = '2001-01-01', updated = '2002-02-02'")
-        .await;
+    schema.run("UPDATE onceward_records SET created = '2001-01-01', updated = '2002-02-02'").await;
     let mut change = swap("a", Some(0), Some(1));
     let new = change.new.as_mut().unwrap();
     Arc::make_mut(&mut new.record).key = Some("another".into());
@@ -86,7 +84,7 @@ async fn a_settled_record_may_change_in_any_way() {
 
     assert_eq!(told(store.swap(change).await), Done(Some(1)));
 
-    let changed = "onceward_operations WHERE key = 'another' AND keep = '2 min' AND payload = 'new'
+    let changed = "onceward_records WHERE key = 'another' AND keep = '2 min' AND payload = 'new'
         AND record LIKE '%another%' AND created = '2001-01-01' AND updated = '2002-02-02'";
     assert_eq!(schema.count(changed).await, 1);
 }
@@ -100,7 +98,7 @@ async fn a_batch_whose_ack_is_lost_says_so_and_is_not_sent_again() {
             PERFORM nextval('tries');
             RETURN NEW;
         END $$;
-        CREATE TRIGGER note BEFORE UPDATE ON onceward_operations
+        CREATE TRIGGER note BEFORE UPDATE ON onceward_records
             FOR EACH ROW EXECUTE FUNCTION note()";
     schema.run(note).await;
 
@@ -128,7 +126,7 @@ async fn hosts_neither_deadlock_nor_both_win_at_any_isolation() {
                 PERFORM pg_sleep(0.001);
                 RETURN NEW;
             END $$;
-            CREATE TRIGGER dawdle BEFORE INSERT OR UPDATE ON onceward_operations
+            CREATE TRIGGER dawdle BEFORE INSERT OR UPDATE ON onceward_records
                 FOR EACH ROW EXECUTE FUNCTION dawdle()";
         schema.run(dawdle).await;
         let hosts = [store, open(&proxy.url).await, open(&proxy.url).await];
@@ -150,7 +148,7 @@ async fn hosts_neither_deadlock_nor_both_win_at_any_isolation() {
                 swap_all(host, steps.into_iter().map(move |(age, n)| step(age, n)))
             });
             let touched = format!("{}/{}", round.saturating_sub(1), random.random_range(0..NAMES));
-            let touch = "UPDATE onceward_operations SET key = key WHERE name = $1";
+            let touch = "UPDATE onceward_records SET key = key WHERE name = $1";
             let (answers, touched) =
                 tokio::join!(join_all(races), async { old.execute(touch, &[&touched]).await });
 

@@ -30,8 +30,8 @@ async fn locked_rows_hold_up_nobody_even_on_one_connection() {
         return;
     };
     swap_all(&store, ["kept", "gone", "changed", "taken"].map(insert)).await;
-    let lock = "BEGIN; UPDATE onceward_operations SET key = key;
-        UPDATE onceward_operations SET revision = 5, record = replace(record, '7.0', '7.5')
+    let lock = "BEGIN; UPDATE onceward_records SET key = key;
+        UPDATE onceward_records SET revision = 5, record = replace(record, '7.0', '7.5')
         WHERE name = 'changed'";
     schema.run(lock).await;
 
@@ -56,10 +56,8 @@ async fn an_insert_left_uncommitted_holds_up_only_its_own_name() {
             return;
         };
         store.swap(swap("a", None, Some(3))).await.unwrap();
-        schema
-            .run("CREATE TABLE aside AS TABLE onceward_operations; TRUNCATE onceward_operations")
-            .await;
-        schema.run("BEGIN; INSERT INTO onceward_operations TABLE aside").await;
+        schema.run("CREATE TABLE aside AS TABLE onceward_records; TRUNCATE onceward_records").await;
+        schema.run("BEGIN; INSERT INTO onceward_records TABLE aside").await;
         proxy.take_transactions();
 
         let mut blocked = among_neighbours(&store, vec![insert("a")]).await;
@@ -78,7 +76,7 @@ async fn a_row_that_the_server_refuses_fails_alone() {
         let Some(Fixture { schema, proxy, store }) = Fixture::new().await else { return };
         let refuse = format!(
             "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
-             CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON onceward_operations {when}
+             CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON onceward_records {when}
                  FOR EACH ROW WHEN (NEW.name = 'bad') EXECUTE FUNCTION refuse()"
         );
         schema.run(&refuse).await;
@@ -86,7 +84,7 @@ async fn a_row_that_the_server_refuses_fails_alone() {
         let refused = among_neighbours(&store, vec![insert("bad"), insert("nul\0")]).await.await;
 
         assert!(refused.iter().all(|told| *told == Failed { may_have_written: false }));
-        assert_eq!(schema.count("onceward_operations").await, 100);
+        assert_eq!(schema.count("onceward_records").await, 100);
         assert!(proxy.take_transactions() < 80);
     }
 }
@@ -101,7 +99,7 @@ async fn a_large_row_is_written_and_read_apart() {
             END LOOP;
             RETURN NEW;
         END $$;
-        CREATE TRIGGER stall BEFORE INSERT ON onceward_operations
+        CREATE TRIGGER stall BEFORE INSERT ON onceward_records
             FOR EACH ROW WHEN (NEW.name = 'large') EXECUTE FUNCTION stall();
         SELECT pg_advisory_lock(hashtext(current_schema))";
     schema.run(stall).await;
@@ -127,7 +125,7 @@ async fn a_large_row_is_written_and_read_apart() {
 async fn a_damaged_row_fails_only_its_own_read() {
     let Some(Fixture { schema, store, proxy: _proxy }) = Fixture::new().await else { return };
     swap_all(&store, (0..20).map(insert)).await;
-    schema.run("UPDATE onceward_operations SET record = '{' WHERE name = '10'").await;
+    schema.run("UPDATE onceward_records SET record = '{' WHERE name = '10'").await;
 
     let reads: Vec<_> = at_once(&store, || (0..20).map(|n| store.read(&id(n))).collect());
 

@@ -19,15 +19,15 @@ async fn swaps_that_are_never_polled_land_in_order() {
     }
     store.flush().await.unwrap();
 
-    assert_eq!(schema.count("onceward_operations WHERE revision = 20").await, 1);
-    assert_eq!(schema.count("onceward_operations").await, 1);
+    assert_eq!(schema.count("onceward_records WHERE revision = 20").await, 1);
+    assert_eq!(schema.count("onceward_records").await, 1);
 }
 
 #[tokio::test]
 async fn a_read_and_a_flush_wait_for_an_abandoned_write() {
     let Some(Fixture { schema, store, proxy: _proxy }) = Fixture::new().await else { return };
     store.swap(insert("a")).await.unwrap();
-    schema.run("BEGIN; SELECT FROM onceward_operations FOR UPDATE").await;
+    schema.run("BEGIN; SELECT FROM onceward_records FOR UPDATE").await;
 
     drop(store.swap(swap("a", Some(0), Some(1))));
     let (mut read, mut flush) = (store.read(&id("a")), store.flush());
@@ -86,7 +86,7 @@ fn the_last_handle_waits_for_a_queued_write() {
 async fn the_last_handle_does_not_wait_for_ever() {
     let Some(schema) = Schema::new().await else { return };
     let store = open(&schema.url).await;
-    schema.run("BEGIN; LOCK onceward_operations").await;
+    schema.run("BEGIN; LOCK onceward_records").await;
     let write = store.swap(insert("a"));
 
     drop(store);

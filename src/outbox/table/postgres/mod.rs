@@ -11,10 +11,10 @@ use tokio_postgres::types::{ToSql, Type};
 
 pub(crate) use self::statements::INSERT;
 use super::{
-    Amount, Backlog, FORMAT_VERSION, IfMissing, Lane, Lease, PutBack, RowId, Stored, Table,
-    TableFuture, Token, millis,
+    Amount, Backlog, Lane, Lease, PutBack, RowId, Stored, Table, TableFuture, Token, millis,
 };
-use crate::db::postgres::{self, Commit, Content, Database, PostgresError, Tables, Transaction};
+use crate::db::postgres::{Commit, Content, Database, Parameters, PostgresError, Transaction};
+use crate::db::{Format, Opening};
 use crate::operation::RecordId;
 use crate::outbox::row::escape;
 use crate::types::runtime::{Runtime, Tokio};
@@ -22,13 +22,14 @@ use crate::{ConfigError, JournalError, JournalErrorKind};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.sql");
 
-const TABLES: Tables = Tables {
+pub(crate) const FORMAT: Format = Format {
     noun: "outbox",
-    format_table: "onceward_outbox_format",
-    format: FORMAT_VERSION,
+    version_table: "onceward_outbox_format",
     data_tables: &["onceward_outbox", "onceward_outbox_requests"],
+    former_tables: &[],
     schema: SCHEMA,
     schema_name: "Outbox::POSTGRES_SCHEMA",
+    migrations: &[],
 };
 
 pub(crate) struct PostgresTable(Database);
@@ -38,13 +39,9 @@ type Value = (Box<dyn ToSql + Send + Sync>, Type);
 /// The table, and where it is.
 pub(crate) async fn connect(
     url: &str,
-    if_missing: IfMissing,
+    opening: Opening,
 ) -> Result<(PostgresTable, String), ConfigError> {
-    let if_missing = match if_missing {
-        IfMissing::Create => postgres::IfMissing::Create,
-        IfMissing::Refuse => postgres::IfMissing::Refuse,
-    };
-    let database = Database::connect(url, &TABLES, if_missing).await?;
+    let database = Database::connect(url, &FORMAT, &opening).await?;
     let place = database.place().to_owned();
     Ok((PostgresTable(database), place))
 }
@@ -144,7 +141,7 @@ impl Table for PostgresTable {
             let (reason, old_reason) = (escape(&row.reason), escape(&row.old_reason));
             let [text, reason, old_reason] =
                 [&*row.text, &reason, &old_reason].map(|it| Content(it.as_bytes()));
-            let values: postgres::Parameters<'_> = &[
+            let values: Parameters<'_> = &[
                 (&row.id, Type::INT8),
                 (&text, Type::TEXT),
                 (&reason, Type::TEXT),

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::SCHEMA;
-use crate::outbox::table::{FORMAT_VERSION, IfMissing};
+use crate::db::{self, Format, Opening};
 use crate::{BoxError, JournalError, JournalErrorKind};
 
 /// How long a statement waits for the app's transaction.
@@ -16,14 +16,24 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const JOURNAL_APPLICATION_ID: i32 = 0x6f6e_6365;
 const MISSING: &str = "there is no outbox there";
 
-pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, BoxError> {
+pub(crate) const FORMAT: Format = Format {
+    noun: "outbox",
+    version_table: "onceward_outbox_format",
+    data_tables: &["onceward_outbox", "onceward_outbox_requests"],
+    former_tables: &[],
+    schema: SCHEMA,
+    schema_name: "Outbox::SQLITE_SCHEMA",
+    migrations: &[],
+};
+
+pub(super) fn open(path: &Path, opening: &Opening) -> Result<Connection, BoxError> {
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    match if_missing {
-        IfMissing::Create => flags |= OpenFlags::SQLITE_OPEN_CREATE,
-        IfMissing::Refuse if !path.try_exists()? => return Err(MISSING.into()),
-        IfMissing::Refuse => {}
+    match opening {
+        Opening::Create => flags |= OpenFlags::SQLITE_OPEN_CREATE,
+        _ if !path.try_exists()? => return Err(MISSING.into()),
+        _ => {}
     }
-    let mut connection = Connection::open_with_flags(path, flags)?;
+    let connection = Connection::open_with_flags(path, flags)?;
     // These hold for this connection alone.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.busy_timeout(PATIENCE)?;
@@ -32,33 +42,8 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Box
     if number(&connection, "PRAGMA application_id")? == Some(JOURNAL_APPLICATION_ID) {
         return Err("it is a journal; an outbox goes in the app's own file".into());
     }
-    if !has_tables(&connection)? {
-        if if_missing == IfMissing::Refuse {
-            return Err(MISSING.into());
-        }
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if !has_tables(&transaction)? {
-            transaction.execute_batch(SCHEMA)?;
-        }
-        transaction.commit()?;
-    }
-    match number(&connection, "SELECT max(version) FROM onceward_outbox_format")? {
-        Some(FORMAT_VERSION) => {}
-        Some(version) if version > FORMAT_VERSION => {
-            return Err(format!(
-                "it has format {version}, from a newer release of onceward; this one reads {FORMAT_VERSION}"
-            )
-            .into());
-        }
-        _ => return Err("the table onceward_outbox_format does not say which format it has".into()),
-    }
-    connection.prepare("SELECT 1 FROM onceward_outbox, onceward_outbox_requests")?;
+    db::sqlite::prepare::<BoxError>(&connection, &FORMAT, opening)?;
     Ok(connection)
-}
-
-fn has_tables(connection: &Connection) -> rusqlite::Result<bool> {
-    let count = "SELECT count(*) FROM sqlite_master WHERE name = 'onceward_outbox_format'";
-    Ok(number(connection, count)? == Some(1))
 }
 
 fn number(connection: &Connection, sql: &str) -> rusqlite::Result<Option<i32>> {

@@ -10,11 +10,11 @@ use rusqlite::Connection;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
+pub(crate) use self::file::FORMAT;
 use self::file::unsynced;
 pub(crate) use self::statements::INSERT;
-use super::{
-    Amount, Backlog, IfMissing, Lane, Lease, PutBack, RowId, Stored, Table, TableFuture, Token,
-};
+use super::{Amount, Backlog, Lane, Lease, PutBack, RowId, Stored, Table, TableFuture, Token};
+use crate::db::Opening;
 use crate::operation::RecordId;
 use crate::types::runtime::{Moment, Runtime, Tokio};
 use crate::{ConfigError, JournalError};
@@ -26,13 +26,13 @@ pub(crate) struct SqliteTable(Arc<Mutex<Connection>>);
 /// The table, and where it is.
 pub(crate) async fn open(
     path: &Path,
-    if_missing: IfMissing,
+    opening: Opening,
 ) -> Result<(SqliteTable, String), ConfigError> {
     let failed = |why| ConfigError::new(format!("cannot open the outbox {path:?}: {why}"));
     // So that SQLite takes no name for a database in memory, which the app could not share.
     let path = std::path::absolute(path).map_err(|error| failed(error.into()))?;
     let place = path.display().to_string();
-    let opened = spawn_blocking(move || file::open(&path, if_missing)).await;
+    let opened = spawn_blocking(move || file::open(&path, &opening)).await;
     let connection = opened.unwrap_or_else(|error| Err(error.into())).map_err(failed)?;
     Ok((SqliteTable(Arc::new(Mutex::new(connection))), place))
 }
