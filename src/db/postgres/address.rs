@@ -1,4 +1,4 @@
-//! Reading a connection URL. No message quotes it, for its password's sake.
+//! Where to connect, and how.
 
 #[cfg(test)]
 mod tests;
@@ -8,12 +8,12 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use super::error::explain;
 use super::options::Options;
+use super::settings::{self, Settings};
 use super::tls::{Tls, Trust};
 
 const POOL_SIZE: usize = 16;
@@ -21,21 +21,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may be silent at the TCP level. The system's defaults run to hours.
 const SILENCE: Duration = Duration::from_secs(30);
 
-/// Parameters that change nothing here. Text is always UTF-8, TLS is never compressed, and there
-/// is no GSSAPI. The last three are Supabase's notes to other clients.
-const IGNORED: [&str; 8] = [
-    "client_encoding",
-    "sslcompression",
-    "gssdelegation",
-    "gsslib",
-    "krbsrvname",
-    "pgbouncer",
-    "supa",
-    "workaround",
-];
-
 #[derive(Clone)]
 pub(super) struct Address {
+    settings: Settings,
     /// All but the `options`.
     config: Config,
     /// As they are sent to the server.
@@ -45,53 +33,37 @@ pub(super) struct Address {
     pub(super) pool_size: usize,
 }
 
-/// A URL's parameters, with those that the driver does not know, or knows only in part, set apart.
-#[derive(Default)]
-struct Query {
-    for_driver: Vec<String>,
-    options: Option<String>,
-    fallback_application_name: Option<String>,
-    pool_size: Option<NonZeroU16>,
-    sslmode: Option<String>,
-    sslrootcert: Option<String>,
-    sslcert: Option<String>,
-    sslkey: Option<String>,
-    sslsni: Option<String>,
-}
-
 impl Address {
     pub(super) fn parse(url: &str) -> Result<Self, String> {
-        let url = url.trim();
-        let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
-            return Err("it must begin with postgres://".into());
-        };
-        // The driver would take part of the password for the host, which messages do show.
-        if rest.split_once('@').is_some_and(|(a, b)| a.contains(['/', '?']) || b.contains('@')) {
-            return Err(
-                "in a user, password or parameter, write @ as %40, / as %2F, ? as %3F".into()
-            );
-        }
-        let (stem, pairs) = url.split_once('?').unwrap_or((url, ""));
-        let mut query = Query::default();
-        pairs.split('&').try_for_each(|pair| query.add(pair))?;
-        let for_driver = format!("{stem}?{}", query.for_driver.join("&"));
-        let mut config: Config = for_driver.parse().map_err(|error| explain(&error))?;
-        query.fill_defaults(&mut config);
+        Self::of(settings::parse(url, |name| std::env::var(name).ok())?)
+    }
 
-        let (mut mode, mut tls) = query.tls()?;
+    fn of(settings: Settings) -> Result<Self, String> {
+        // What the driver does not know, or knows only in part, is taken out of this.
+        let mut rest = settings.clone();
+        let (mut mode, mut tls) = take_tls(&mut rest)?;
+        let sent_options = rest.remove("options");
+        let mut options = sent_options.as_deref().map(Options::parse).unwrap_or_default();
+        options.search_path = rest.remove("search_path").or(options.search_path);
+        let pool_size = match rest.remove("pool_max_conns").map(|size| size.parse::<NonZeroU16>()) {
+            Some(size) => {
+                size.or(Err("pool_max_conns must be a number from 1 to 65535"))?.get().into()
+            }
+            None => POOL_SIZE,
+        };
+        let mut config = driver_config(rest)?;
         // PostgreSQL has no TLS on a Unix socket, and libpq asks for none.
         let is_tcp = |host: &Host| matches!(host, Host::Tcp(_));
         if config.get_hostaddrs().is_empty() && !config.get_hosts().iter().any(is_tcp) {
             (mode, tls) = (SslMode::Disable, Tls { trust: Trust::Anyone, identity: None, ..tls });
         }
         config.ssl_mode(mode);
-        Ok(Self {
-            config,
-            options: query.options.as_deref().map(Options::parse).unwrap_or_default(),
-            sent_options: query.options,
-            tls,
-            pool_size: query.pool_size.map_or(POOL_SIZE, |size| size.get().into()),
-        })
+        Ok(Self { settings, config, sent_options, options, tls, pool_size })
+    }
+
+    /// Whether one connection would serve both.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.settings == other.settings && self.sent_options == other.sent_options
     }
 
     pub(super) fn config(&self) -> Config {
@@ -117,91 +89,64 @@ impl Address {
     }
 }
 
-impl Query {
-    fn add(&mut self, pair: &str) -> Result<(), String> {
-        let (name, encoded) = pair.split_once('=').unwrap_or((pair, ""));
-        let value = percent_decode_str(encoded).decode_utf8_lossy().into_owned();
-        match (name, value.as_str()) {
-            ("", _) | ("gssencmode", "disable" | "prefer") => {}
-            (name, _) if IGNORED.contains(&name) => {}
-            ("gssencmode", _) => return Err("gssencmode must be disable or prefer".into()),
-            ("options", _) => self.options = Some(value),
-            ("fallback_application_name", _) => self.fallback_application_name = Some(value),
-            ("pool_max_conns" | "connection_limit", size) => {
-                let wrong = |_| format!("{name} must be a number from 1 to 65535");
-                self.pool_size = Some(size.parse().map_err(wrong)?);
-            }
-            ("ssl", "true") => self.sslmode = self.sslmode.take().or(Some("require".into())),
-            ("sslmode", _) => self.sslmode = Some(value),
-            ("sslrootcert", _) => self.sslrootcert = Some(value),
-            ("sslcert", _) => self.sslcert = Some(value),
-            ("sslkey", _) => self.sslkey = Some(value),
-            ("sslsni", _) => self.sslsni = Some(value),
-            ("keepalives_count", _) => {
-                self.for_driver.push(format!("keepalives_retries={encoded}"))
-            }
-            // The driver has no such test. A primary that takes no writes would be of no use.
-            ("target_session_attrs", "primary") => {
-                self.for_driver.push(format!("{name}=read-write"))
-            }
-            _ => self.for_driver.push(pair.to_owned()),
-        }
-        Ok(())
+fn driver_config(mut settings: Settings) -> Result<Config, String> {
+    let name = settings.remove("fallback_application_name").unwrap_or("onceward".into());
+    settings.entry("application_name".into()).or_insert(name);
+    let quoted = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
+    let words = settings.iter().map(|(name, value)| format!("{name}='{}' ", quoted(value)));
+    let mut config: Config = words.collect::<String>().parse().map_err(|error| explain(&error))?;
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_TIMEOUT);
     }
+    if !settings.contains_key("tcp_user_timeout") {
+        config.tcp_user_timeout(SILENCE);
+    }
+    if !settings.contains_key("keepalives_idle") {
+        config.keepalives_idle(SILENCE);
+    }
+    if !settings.contains_key("target_session_attrs") && config.get_hosts().len() > 1 {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    }
+    Ok(config)
+}
 
-    fn fill_defaults(&self, config: &mut Config) {
-        let unset = |name| self.for_driver.iter().all(|pair| pair.split('=').next() != Some(name));
-        if unset("application_name") {
-            config
-                .application_name(self.fallback_application_name.as_deref().unwrap_or("onceward"));
+fn take_tls(settings: &mut Settings) -> Result<(SslMode, Tls), String> {
+    let [mode, roots, certificate, key, sni, accept] =
+        ["sslmode", "sslrootcert", "sslcert", "sslkey", "sslsni", "sslaccept"]
+            .map(|name| settings.remove(name));
+    let system = roots.as_deref() == Some("system");
+    let roots = roots.filter(|_| !system).map(PathBuf::from);
+    let mode = match accept.as_deref() {
+        None => mode.as_deref().unwrap_or("prefer"),
+        Some("strict") => "verify-full",
+        Some(_) => return Err("sslaccept must be strict or accept_invalid_certs".into()),
+    };
+    let (mode, trust) = match (mode, roots) {
+        ("disable", _) => (SslMode::Disable, Trust::Anyone),
+        ("prefer" | "allow" | "require", None) if system => (SslMode::Require, Trust::System),
+        ("prefer" | "allow", roots) => {
+            (SslMode::Prefer, roots.map_or(Trust::Anyone, Trust::Issuer))
         }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT);
+        ("require", roots) => (SslMode::Require, roots.map_or(Trust::Anyone, Trust::Issuer)),
+        // Anyone can get a public authority's certificate for some other name.
+        ("verify-ca" | "verify-full", None) => (SslMode::Require, Trust::System),
+        ("verify-ca", Some(roots)) => (SslMode::Require, Trust::Issuer(roots)),
+        ("verify-full", Some(roots)) => (SslMode::Require, Trust::IssuerAndName(roots)),
+        _ => {
+            return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".into());
         }
-        if unset("tcp_user_timeout") {
-            config.tcp_user_timeout(SILENCE);
-        }
-        if unset("keepalives_idle") {
-            config.keepalives_idle(SILENCE);
-        }
-        if unset("target_session_attrs") && config.get_hosts().len() > 1 {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        }
-    }
-
-    fn tls(&self) -> Result<(SslMode, Tls), String> {
-        let system = self.sslrootcert.as_deref() == Some("system");
-        let roots = self.sslrootcert.as_ref().filter(|_| !system).map(PathBuf::from);
-        let mode = self.sslmode.as_deref().unwrap_or("prefer");
-        let (mode, trust) = match (mode, roots) {
-            ("disable", _) => (SslMode::Disable, Trust::Anyone),
-            ("prefer" | "allow" | "require", None) if system => (SslMode::Require, Trust::System),
-            ("prefer" | "allow", roots) => {
-                (SslMode::Prefer, roots.map_or(Trust::Anyone, Trust::Issuer))
-            }
-            ("require", roots) => (SslMode::Require, roots.map_or(Trust::Anyone, Trust::Issuer)),
-            // Anyone can get a public authority's certificate for some other name.
-            ("verify-ca" | "verify-full", None) => (SslMode::Require, Trust::System),
-            ("verify-ca", Some(roots)) => (SslMode::Require, Trust::Issuer(roots)),
-            ("verify-full", Some(roots)) => (SslMode::Require, Trust::IssuerAndName(roots)),
-            _ => {
-                return Err(
-                    "sslmode must be disable, prefer, require, verify-ca or verify-full".into()
-                );
-            }
-        };
-        let identity = match (&self.sslcert, &self.sslkey) {
-            (Some(certificate), Some(key)) => Some((certificate.into(), key.into())),
-            (None, None) => None,
-            _ => return Err("sslcert and sslkey go together".into()),
-        };
-        let sends_name = match self.sslsni.as_deref() {
-            None | Some("1") => true,
-            Some("0") => false,
-            Some(_) => return Err("sslsni must be 0 or 1".into()),
-        };
-        Ok((mode, Tls { trust, identity, sends_name }))
-    }
+    };
+    let identity = match (certificate, key) {
+        (Some(certificate), Some(key)) => Some((certificate.into(), key.into())),
+        (None, None) => None,
+        _ => return Err("sslcert and sslkey go together".into()),
+    };
+    let sends_name = match sni.as_deref() {
+        None | Some("1") => true,
+        Some("0") => false,
+        Some(_) => return Err("sslsni must be 0 or 1".into()),
+    };
+    Ok((mode, Tls { trust, identity, sends_name }))
 }
 
 /// Hosts, ports and database.
@@ -215,9 +160,8 @@ impl fmt::Display for Address {
                 #[cfg(unix)]
                 Host::Unix(directory) => directory.display().fmt(f)?,
             }
-            if let Some(port) = self.config.get_ports().get(index) {
-                write!(f, ":{port}")?;
-            }
+            let ports = self.config.get_ports();
+            write!(f, ":{}", ports.get(index).or(ports.first()).unwrap_or(&5432))?;
         }
         write!(f, "/{}", self.config.get_dbname().unwrap_or_default())
     }

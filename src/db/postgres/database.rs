@@ -13,16 +13,17 @@ use super::transaction::{Begin, Commit, Parameters, Transaction};
 use crate::db::{Format, Opening};
 use crate::types::invalid::ConfigError;
 
-/// PgBouncer gives this no error code of its own.
-const POOLER_REFUSES_OPTIONS: &str = "unsupported startup parameter";
+/// How PgBouncer and RDS Proxy refuse a URL's `options`. Neither has an error code for it.
+const OPTIONS_REFUSED: [&str; 2] =
+    ["unsupported startup parameter", "support command-line options"];
 
-/// Its futures may be polled on any runtime, or none. One that is dropped may still commit. Clones
-/// share the connections and their thread, which end with the last clone.
+/// Its futures may be polled on any runtime, or none. One that is dropped may still commit. The
+/// connections and their thread end with the last handle that has their URL.
 #[derive(Clone)]
 pub(crate) struct Database(Arc<Shared>);
 
 struct Shared {
-    pool: Pool,
+    pool: Arc<Pool>,
     begin: Begin,
     place: String,
 }
@@ -38,7 +39,7 @@ impl Database {
             .map_err(|why| ConfigError::new(format!("bad PostgreSQL URL: {why}")))?;
         let mut opened = Self::open(&address, format, opening).await;
         if let Err(PostgresError::Connection(why)) = &opened
-            && why.starts_with(POOLER_REFUSES_OPTIONS)
+            && OPTIONS_REFUSED.iter().any(|refusal| why.contains(refusal))
             && let Some(address) = address.without_options()
         {
             opened = Self::open(&address, format, opening).await;
@@ -94,10 +95,10 @@ impl Database {
         format: &Format,
         opening: &Opening,
     ) -> Result<Self, PostgresError> {
-        let pool = Pool::new(address).await?;
+        let pool = Pool::of(address).await?;
         let lease = pool.lease().await?;
         let search_path = address.options.search_path.as_deref();
-        let begin = format.ensure(lease.client()?, search_path, opening).await?;
+        let begin = format.ensure(&lease.connection()?.client, search_path, opening).await?;
         lease.release();
         Ok(Self(Arc::new(Shared { pool, begin, place: address.to_string() })))
     }

@@ -13,8 +13,8 @@ use crate::db::FormatError;
 pub(crate) enum PostgresError {
     #[error("{}", explain(.0))]
     Database(Arc<tokio_postgres::Error>),
-    #[error("a write was not acknowledged, and may have landed: {}", explain(.0))]
-    Unacknowledged(Arc<tokio_postgres::Error>),
+    #[error("a write was not acknowledged, and may have landed: {0}")]
+    Unacknowledged(String),
     /// No statement was sent.
     #[error("{0}")]
     Connection(String),
@@ -28,7 +28,7 @@ pub(crate) enum PostgresError {
 
 impl PostgresError {
     pub(crate) fn unacknowledged(error: tokio_postgres::Error) -> Self {
-        Self::Unacknowledged(error.into())
+        Self::Unacknowledged(explain(&error))
     }
 
     pub(crate) fn may_have_written(&self) -> bool {

@@ -4,11 +4,13 @@
 //! and each transaction makes its own settings, which end with it.
 
 mod address;
+mod connection;
 mod content;
 mod database;
 mod error;
 mod options;
 mod pool;
+mod settings;
 mod tables;
 mod thread;
 mod tls;

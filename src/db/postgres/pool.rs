@@ -1,111 +1,117 @@
-//! The connections. Only one that is known to be idle goes back to the pool.
+//! The connections. A process has one pool for each URL, whichever stores use it. Only a connection
+//! that is known to be idle goes back to it.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use deadpool_postgres::{
-    ClientWrapper, Hook, HookError, Manager, Metrics, Object, PoolError, QueueMode, Runtime,
-};
-use tokio::time::{Instant, sleep, timeout};
-use tokio_postgres::Client;
+use deadpool::Runtime;
+use deadpool::managed::{self, Object, PoolError, QueueMode};
+use tokio::time::{Instant, sleep};
 use tokio_postgres::error::SqlState;
 
 use super::address::Address;
+use super::connection::{Connection, Connector};
 use super::error::{PostgresError, explain};
 use super::thread::Thread;
 
-/// A connection that has been idle for longer is tried before it is trusted with a write.
-const TRUSTED_FOR: Duration = Duration::from_millis(500);
-/// One idle for longer is closed untried: firewalls forget connections without a word.
-const KEPT_FOR: Duration = Duration::from_secs(4 * 60);
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a statement that nobody waits for may hold its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between tries while the server has no room for another connection.
 const FULL_PAUSE: Duration = Duration::from_millis(50);
 
+type Connections = managed::Pool<Connector>;
+
 pub(super) struct Pool {
-    connections: deadpool_postgres::Pool,
-    time_to_connect: Duration,
+    address: Address,
+    connections: Connections,
     pub(super) thread: Thread,
 }
 
 impl Pool {
-    pub(super) async fn new(address: &Address) -> Result<Self, PostgresError> {
-        let time_to_connect = address.time_to_connect();
+    pub(super) async fn of(address: &Address) -> Result<Arc<Self>, PostgresError> {
+        let find = |pools: &[Weak<Self>]| {
+            pools.iter().filter_map(Weak::upgrade).find(|pool| pool.address.is_same(address))
+        };
+        if let Some(pool) = find(&pools()) {
+            return Ok(pool);
+        }
+        let new = Arc::new(Self::new(address.clone()).await?);
+        let mut pools = pools();
+        pools.retain(|pool| pool.strong_count() > 0);
+        Ok(find(&pools).unwrap_or_else(|| {
+            pools.push(Arc::downgrade(&new));
+            new
+        }))
+    }
+
+    async fn new(address: Address) -> Result<Self, PostgresError> {
         let (config, tls) = (address.config(), address.tls.clone());
         let thread = Thread::start().await?;
         // It blocks, but the thread has nothing else to do yet.
         let tls = thread.run(async move { tls.connector() }).await?;
-        let connections = deadpool_postgres::Pool::builder(Manager::new(config, tls))
+        let connections = Connections::builder(Connector { config, tls })
             .max_size(address.pool_size)
             .queue_mode(QueueMode::Lifo)
             .runtime(Runtime::Tokio1)
-            .create_timeout(Some(time_to_connect))
-            .pre_recycle(Hook::async_fn(|client, metrics| Box::pin(check(client, metrics))))
+            .create_timeout(Some(address.time_to_connect()))
             .build()
             .map_err(|error| PostgresError::Connection(error.to_string()))?;
-        Ok(Self { connections, time_to_connect, thread })
+        Ok(Self { address, connections, thread })
     }
 
     /// A connection for one piece of work.
     pub(super) async fn lease(&self) -> Result<Lease<'_>, PostgresError> {
-        let connection = self.thread.run(get(self.connections.clone(), self.time_to_connect));
-        Ok(Lease { thread: &self.thread, connection: Some(connection.await?) })
+        let get = get(self.connections.clone(), self.address.time_to_connect());
+        let connection =
+            if self.thread.is_current() { get.await } else { self.thread.run(get).await };
+        Ok(Lease { thread: &self.thread, connection: Some(connection?) })
     }
+}
+
+fn pools() -> MutexGuard<'static, Vec<Weak<Pool>>> {
+    static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+    POOLS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Where the role or the server is at its limit, waits for one of the pool's own connections.
 /// A pool that has none waits for room only for `patience`.
-async fn get(pool: deadpool_postgres::Pool, patience: Duration) -> Result<Object, PostgresError> {
+async fn get(pool: Connections, patience: Duration) -> Result<Object<Connector>, PostgresError> {
     let started = Instant::now();
     loop {
-        let why = match pool.get().await {
+        let error = match pool.get().await {
             Ok(connection) => return Ok(connection),
-            Err(PoolError::Backend(error))
-                if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
-                    && (pool.status().size > 0 || started.elapsed() < patience) =>
-            {
-                sleep(FULL_PAUSE).await;
-                continue;
+            Err(PoolError::Backend(error)) => error,
+            Err(PoolError::Timeout(_)) => {
+                return Err(PostgresError::Connection("connecting timed out".into()));
             }
-            Err(PoolError::Backend(error)) if error.code().is_some_and(is_about_the_login) => {
+            Err(other) => return Err(PostgresError::Connection(other.to_string())),
+        };
+        match error.code() {
+            Some(&SqlState::TOO_MANY_CONNECTIONS) if pool.status().size > 0 => {}
+            // The pool of another URL for the same database may have them all.
+            Some(&SqlState::TOO_MANY_CONNECTIONS) if started.elapsed() < patience => {
+                for other in pools().iter().filter_map(Weak::upgrade) {
+                    drop(other.connections.retain(|_, _| false));
+                }
+            }
+            Some(state) if state.code().starts_with("28") || state.code() == "3D000" => {
                 return Err(PostgresError::Login(explain(&error)));
             }
-            Err(PoolError::Backend(error)) => explain(&error),
-            Err(PoolError::Timeout(_)) => "connecting timed out".into(),
-            Err(other) => other.to_string(),
-        };
-        return Err(PostgresError::Connection(why));
+            _ => return Err(PostgresError::Connection(explain(&error))),
+        }
+        sleep(FULL_PAUSE).await;
     }
-}
-
-fn is_about_the_login(state: &SqlState) -> bool {
-    state.code().starts_with("28") || *state == SqlState::INVALID_CATALOG_NAME
-}
-
-async fn check(client: &ClientWrapper, metrics: &Metrics) -> Result<(), HookError> {
-    let idle = metrics.last_used();
-    if idle < TRUSTED_FOR || (idle < KEPT_FOR && answers(client, PING_TIMEOUT).await) {
-        Ok(())
-    } else {
-        Err(HookError::message("the connection is stale"))
-    }
-}
-
-/// Statements are answered in order, so all earlier ones have then ended too.
-async fn answers(client: &ClientWrapper, within: Duration) -> bool {
-    matches!(timeout(within, client.batch_execute("")).await, Ok(Ok(())))
 }
 
 pub(super) struct Lease<'a> {
     thread: &'a Thread,
-    connection: Option<Object>,
+    connection: Option<Object<Connector>>,
 }
 
 impl Lease<'_> {
-    pub(super) fn client(&self) -> Result<&Client, PostgresError> {
+    pub(super) fn connection(&self) -> Result<&Connection, PostgresError> {
         let released = || PostgresError::Connection("the connection was released".into());
-        Ok(self.connection.as_ref().ok_or_else(released)?)
+        self.connection.as_deref().ok_or_else(released)
     }
 
     /// Gives back a connection that is sound and in no transaction.
@@ -121,7 +127,7 @@ impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
         self.thread.spawn(async move {
-            answers(&connection, DRAIN_TIMEOUT).await;
+            connection.answers(DRAIN_TIMEOUT).await;
             drop(Object::take(connection));
         });
     }

@@ -1,5 +1,7 @@
 //! The thread that drives the connections, so that they depend on no runtime of the app's.
 
+use std::thread::{self, ThreadId};
+
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -9,6 +11,7 @@ use super::error::PostgresError;
 /// It ends, with all its tasks, when this is dropped.
 pub(super) struct Thread {
     runtime: Handle,
+    id: ThreadId,
     _stop: oneshot::Sender<()>,
 }
 
@@ -18,19 +21,23 @@ impl Thread {
         let (stop, stopped) = oneshot::channel::<()>();
         let run = move || match Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
-                let _ = report.send(Ok(runtime.handle().clone()));
+                let _ = report.send(Ok((runtime.handle().clone(), thread::current().id())));
                 let _ = runtime.block_on(stopped);
             }
             Err(error) => drop(report.send(Err(error))),
         };
         let started = async {
-            std::thread::Builder::new().name("onceward-postgres".into()).spawn(run)?;
+            thread::Builder::new().name("onceward-postgres".into()).spawn(run)?;
             started.await.map_err(std::io::Error::other)?
         };
         match started.await {
-            Ok(runtime) => Ok(Self { runtime, _stop: stop }),
+            Ok((runtime, id)) => Ok(Self { runtime, id, _stop: stop }),
             Err(error) => Err(PostgresError::Connection(format!("cannot start a thread: {error}"))),
         }
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        thread::current().id() == self.id
     }
 
     pub(super) fn spawn<T: Send + 'static>(

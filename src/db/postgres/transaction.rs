@@ -54,7 +54,8 @@ impl Begin {
             Commit::Relaxed => "; SET LOCAL synchronous_commit = off",
             Commit::Synced => {
                 ", CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
-                     THEN set_config('synchronous_commit', 'on', true) END"
+                     THEN set_config('synchronous_commit', 'on', true) END,
+                 set_config('client_min_messages', 'warning', true)"
             }
         });
         if let Some(timeout) = lock_timeout {
@@ -70,7 +71,8 @@ impl Transaction<'_> {
         begin: &Begin,
         lease: Lease<'_>,
     ) -> Result<Vec<Vec<Row>>, PostgresError> {
-        let (client, begin) = (lease.client()?, begin.sql(self.commit, self.lock_timeout));
+        let connection = lease.connection()?;
+        let (client, begin) = (&connection.client, begin.sql(self.commit, self.lock_timeout));
         // The driver sends each request when it is first polled, so these go out in order. After
         // a failure the server skips the rest, and takes `COMMIT` for `ROLLBACK`.
         let statements: Vec<_> =
@@ -85,6 +87,9 @@ impl Transaction<'_> {
         let rows: Result<Vec<_>, _> = rows.into_iter().collect();
         let is_idle = begun.is_ok() && ended.is_ok();
         let result = match (begun, rows, ended) {
+            _ if connection.take_standby_skipped() => Err(PostgresError::Unacknowledged(
+                "the wait for the synchronous standby was cancelled".into(),
+            )),
             (Ok(()), Ok(rows), Ok(())) => Ok(rows),
             (Err(error), ..) | (_, Err(error), _) | (.., Err(error))
                 if self.commit == Commit::Nothing =>

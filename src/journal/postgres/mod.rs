@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio_postgres::error::SqlState;
 
 use self::about::About;
 use self::queue::Queue;
@@ -27,7 +28,7 @@ use crate::db::postgres::{Database, PostgresError};
 use crate::db::{Format, Opening, private_sql};
 use crate::journal::sealed::Sealed;
 use crate::journal::{Journal, JournalId, SharedStore, Store};
-use crate::operation::{JournalError, RecordId, Snapshot};
+use crate::operation::{JournalError, JournalErrorKind, RecordId, Snapshot};
 use crate::types::invalid::ConfigError;
 
 pub(crate) const FORMAT: Format = Format {
@@ -53,7 +54,9 @@ pub(crate) const FORMAT: Format = Format {
 ///
 /// # The URL
 ///
-/// It is libpq's, but no `PG…` variable or file in `~/.postgresql` is read.
+/// It is libpq's, as a URL or as `host=… user=…`. `PGUSER`, `PGPASSWORD`, `PGCHANNELBINDING` and the
+/// `PGSSL…` variables give what it leaves out. `PGHOST`, `PGPORT` and `PGDATABASE` count only if it
+/// names no host. No file in the home directory is read.
 ///
 /// | Parameter | Meaning |
 /// |---|---|
@@ -64,8 +67,8 @@ pub(crate) const FORMAT: Format = Format {
 /// | `sslmode=verify-full` | It must also name the host. |
 /// | `sslrootcert` | A PEM file of the authorities to trust. By default, or as `system`, the system's. |
 /// | `sslcert`, `sslkey` | PEM files of a client certificate and its key. |
-/// | `pool_max_conns`, or `connection_limit` | The most connections that this journal opens; 16 by default. |
-/// | `options=-csearch_path%3Dbilling` | The schema that holds the tables. |
+/// | `pool_max_conns`, or `connection_limit` | The most connections that the process opens with this URL; 16 by default. |
+/// | `search_path`, `schema`, or `options=-csearch_path%3D…` | The schema that holds the tables. |
 ///
 /// These are also as in libpq: `host`, `hostaddr`, `port`, `user`, `password`, `dbname`,
 /// `application_name`, `fallback_application_name`, `connect_timeout`, `tcp_user_timeout`, the
@@ -73,13 +76,13 @@ pub(crate) const FORMAT: Format = Format {
 /// `load_balance_hosts`, and `target_session_attrs` (`primary` is taken for `read-write`).
 /// TLS is not used where every host is a Unix socket.
 ///
-/// `client_encoding`, `sslcompression`, libpq's GSSAPI parameters, and Supabase's `pgbouncer`,
-/// `supa` and `workaround` are ignored. `gssencmode=require` and any other parameter are errors.
+/// The URLs of Prisma, pgx, JDBC, SQLAlchemy, Rails, Ecto and sqlx work too. What only tunes those
+/// drivers or their sessions is ignored. `gssencmode=require` and any unknown parameter are errors.
 ///
 /// # Connections
 ///
 /// Calls that are waiting at the same moment share a transaction, and a lone call waits for no
-/// other. A thread of the journal's own drives the connections, so it may be used from any
+/// other. An outbox with the same URL shares the connections. A thread of their own drives them, so it may be used from any
 /// runtime. Dropping the last clone, and the last client that uses it, blocks for up to two
 /// seconds if writes are still under way.
 ///
@@ -267,6 +270,8 @@ impl From<PostgresError> for JournalError {
         let message = format!("PostgreSQL: {error}");
         if error.may_have_written() {
             Self::unacknowledged(message)
+        } else if error.refusal() == Some(&SqlState::UNTRANSLATABLE_CHARACTER) {
+            Self::new(JournalErrorKind::NotConfigured, message)
         } else {
             Self::unavailable(message)
         }

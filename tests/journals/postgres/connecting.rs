@@ -223,7 +223,8 @@ async fn a_bad_url_is_explained_and_never_quoted() {
     let host = listener.local_addr().unwrap().to_string();
     for (url, cause) in [
         ("", "must begin with postgres://"),
-        ("host=HOST password=hunter2", "must begin with postgres://"),
+        ("host=HOST password=my hunter2", "must begin with postgres://"),
+        ("host=HOST password=hunter2 sslcrl=a.pem", "unknown option `sslcrl`"),
         ("mysql://app:hunter2@HOST/shop", "must begin with postgres://"),
         ("postgres://app:p@hunter2@HOST/shop", "write @ as %40"),
         ("postgres://app:p/hunter2@HOST/shop", "/ as %2F"),
@@ -240,4 +241,69 @@ async fn a_bad_url_is_explained_and_never_quoted() {
         let error = refusal(&url.replace("HOST", &host)).await;
         assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
     }
+}
+
+#[tokio::test]
+async fn default_privileges_give_nothing_to_an_anonymous_role() {
+    let Some(schema) = Schema::new().await else { return };
+    role(&schema, &[]).await;
+    let name = &schema.name;
+    let defaults = format!(
+        "CREATE ROLE anon;
+         ALTER DEFAULT PRIVILEGES IN SCHEMA {name} GRANT ALL ON TABLES TO anon, PUBLIC, {name}"
+    );
+    schema.run(&defaults).await;
+
+    schema.open().await;
+
+    let open_to = |role| {
+        format!(
+            "pg_tables WHERE schemaname = current_schema
+             AND has_table_privilege({role}, schemaname || '.' || tablename, 'SELECT, INSERT')"
+        )
+    };
+    assert_eq!(schema.count(&open_to("'anon'")).await, 0);
+    assert_eq!(schema.count(&open_to("current_schema")).await, tables(&schema).await);
+}
+
+#[tokio::test]
+async fn a_journal_and_an_outbox_work_on_one_connection() {
+    for other_url in ["", "&application_name=outbox"] {
+        let Some(schema) = Schema::new().await else { return };
+        let (server, url, name) =
+            (TestServer::start().await, role(&schema, &[]).await, &schema.name);
+        let limit = format!(
+            "GRANT CREATE ON SCHEMA {name} TO {name}; ALTER ROLE {name} CONNECTION LIMIT 1"
+        );
+        schema.run(&limit).await;
+        let client = client(&server, &url).await;
+        let outbox = onceward::Outbox::postgres(format!("{url}{other_url}")).await.unwrap();
+
+        for n in 0..3 {
+            outbox.push(charge(&client, &n.to_string()).queue().encode().unwrap()).await.unwrap();
+        }
+        client.worker(outbox).drain().await.unwrap();
+
+        assert_eq!(server.effects(), 3);
+    }
+}
+
+#[tokio::test]
+async fn a_name_that_the_databases_encoding_lacks_is_refused_with_that_cause() {
+    let Some(schema) = Schema::new().await else { return };
+    let name = &schema.name;
+    schema
+        .run(&format!("CREATE DATABASE {name} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"))
+        .await;
+    let mut url = Url::parse(&schema.url).unwrap();
+    url.set_query(None);
+    url.set_path(name);
+    let server = TestServer::start().await;
+    let client = client(&server, url.as_str()).await;
+
+    let error = charge(&client, "gift/Łukasz").send().await.unwrap_err();
+
+    assert!(error.to_string().contains(r#"no equivalent in encoding "LATIN1""#), "{error}");
+    assert!(charge(&client, "gift/José").send().await.unwrap().is_success());
+    assert_eq!(server.requests().len(), 1);
 }

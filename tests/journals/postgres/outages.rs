@@ -174,3 +174,31 @@ async fn a_call_dropped_during_its_claim_frees_the_name_and_blocks_nobody() {
     assert!(client.status("slow").await.unwrap().is_none());
     assert_eq!(server.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn a_claim_that_stopped_waiting_for_the_standby_sends_nothing() {
+    let Some(cluster) = Cluster::new() else { return };
+    let (server, sql) = (TestServer::start().await, postgres::connect(&cluster.url()).await);
+    let quiet = format!("{}?options=-cclient_min_messages%3Derror", cluster.url());
+    let client = client(&server, &quiet).await;
+    sql.batch_execute("ALTER SYSTEM SET synchronous_standby_names = absent").await.unwrap();
+    cluster.crash();
+    cluster.start();
+    tokio::time::sleep(A_WHILE).await;
+
+    let sql = postgres::connect(&cluster.url()).await;
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    let keep_cancelling = async {
+        loop {
+            sql.batch_execute(cancel).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let error = tokio::select! {
+        ended = charge(&client, "a").send() => ended.unwrap_err(),
+        never = keep_cancelling => never,
+    };
+
+    assert!(error.to_string().contains("standby was cancelled"), "{error}");
+    assert!(server.requests().is_empty());
+}
