@@ -160,6 +160,31 @@ async fn nothing_is_sent_once_the_journal_is_overwritten() {
 }
 
 #[tokio::test]
+async fn a_touched_journal_goes_on() {
+    let app = App::start().await;
+    for (n, flags) in [&[][..], &["-t", "202001010000"], &["-a"]].into_iter().enumerate() {
+        let mut touch = std::process::Command::new("touch");
+        touch.args(flags).args(["", "-wal", "-shm", "-lock"].map(|suffix| app.path(suffix)));
+        assert!(touch.status().unwrap().success());
+        pay(&app.client, &n.to_string()).await;
+    }
+}
+
+#[tokio::test]
+async fn an_older_copy_of_the_same_length_does_not_pass_for_a_touch() {
+    let app = App::start().await;
+    app.client.erase("first").await.unwrap();
+    pay(&app.client, "another").await;
+    let length = |path| fs::metadata(path).unwrap().len();
+    assert_eq!(length(&app.old_copy), length(&app.path("")));
+
+    fs::copy(&app.old_copy, app.path("")).unwrap();
+    assert!(std::process::Command::new("touch").arg(app.path("")).status().unwrap().success());
+
+    app.assert_refuses("journal.db\" was overwritten").await;
+}
+
+#[tokio::test]
 async fn nothing_is_sent_once_the_log_is_emptied_or_overwritten() {
     for emptied in [true, false] {
         let app = App::start().await;

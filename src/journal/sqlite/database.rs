@@ -17,6 +17,10 @@ use super::tables::{Access, Tables, Touched};
 use crate::db::Opening;
 use crate::journal::{Durability, JournalId};
 
+const ABOUT: &str = "
+    SELECT id, sealed, page_size, rootpage FROM onceward_journal, pragma_page_size, sqlite_master
+    WHERE name = 'onceward_journal'";
+
 pub(super) struct Database {
     pub(super) paths: Paths,
     connection: Connection,
@@ -47,12 +51,13 @@ impl Database {
     ) -> Result<(Self, (JournalId, bool)), SqliteError> {
         let paths = open::find(path, opening)?;
         let (connection, lock) = open::connect(&paths, opening)?;
-        let about = "SELECT id, sealed FROM onceward_journal";
-        let (id, sealed) = connection.query_row(about, [], |row| row.try_into())?;
+        let (id, sealed, page_size, page): (_, _, u32, u32) =
+            connection.query_row(ABOUT, [], |row| row.try_into())?;
+        let stamp_ends = u64::from(page) * u64::from(page_size);
         connection.busy_timeout(Duration::ZERO)?;
         let file = File::options().write(true).open(&paths.log)?;
         let mut database = Self {
-            files: Files::open(&paths)?,
+            files: Files::open(&paths, stamp_ends - u64::from(page_size)..stamp_ends)?,
             log: Log { file, own_unsynced: false, others_unsynced: false, failed: false },
             data_version: None,
             needs_scrub: false,

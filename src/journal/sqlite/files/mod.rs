@@ -8,7 +8,8 @@ mod log_index;
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::SystemTime;
@@ -28,6 +29,8 @@ struct Shared {
     database: Opened,
     log: Opened,
     log_index: Opened,
+    /// The bytes of the database that hold the stamp, which every commit changes.
+    stamp: Range<u64>,
     last_look: Mutex<Look>,
     /// Once a file is overwritten, nothing that SQLite has cached can be trusted again.
     overwritten: OnceLock<Part>,
@@ -53,13 +56,17 @@ struct FileId {
 /// The database file, between two readings of the checkpoints, which alone may change it.
 struct Look {
     before: Checkpoints,
-    length_and_time: (u64, SystemTime),
+    length: u64,
+    modified: SystemTime,
+    /// A write sets the times of modification and of change alike, and leaves that of access.
+    last_change_was_a_write: bool,
+    stamp: Vec<u8>,
     after: Checkpoints,
 }
 
 impl Files {
     /// SQLite must have them open.
-    pub(super) fn open(paths: &Paths) -> io::Result<Self> {
+    pub(super) fn open(paths: &Paths, stamp: Range<u64>) -> io::Result<Self> {
         static OPEN: Mutex<Vec<(FileId, Weak<Shared>)>> = Mutex::new(Vec::new());
         let id = FileId::of(&fs::metadata(&paths.database)?);
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -68,7 +75,7 @@ impl Files {
         let shared = match known {
             Some(shared) => shared,
             None => {
-                let shared = Arc::new(Shared::open(paths)?);
+                let shared = Arc::new(Shared::open(paths, stamp)?);
                 open.push((id, Arc::downgrade(&shared)));
                 shared
             }
@@ -85,7 +92,7 @@ impl Files {
             shared.database.expect(&paths.given, fs::metadata(&paths.given))?;
         }
         shared.log_index.expect_at(&paths.log_index)?;
-        if shared.database_changed_without_a_checkpoint()? {
+        if shared.database_changed_without_a_checkpoint(&database)? {
             let _ = shared.overwritten.set(Part::Database);
         }
         match shared.overwritten.get() {
@@ -118,12 +125,13 @@ impl Files {
 }
 
 impl Shared {
-    fn open(paths: &Paths) -> io::Result<Self> {
+    fn open(paths: &Paths, stamp: Range<u64>) -> io::Result<Self> {
         let database = Opened::at(&paths.database)?;
         let log_index = Opened::at(&paths.log_index)?;
         lasting_locks::take(&database.file, &log_index.file);
         Ok(Self {
-            last_look: Mutex::new(Look::at(&database, &log_index)?),
+            last_look: Mutex::new(Look::at(&database, &log_index, &stamp)?),
+            stamp,
             log: Opened::at(&paths.log)?,
             overwritten: OnceLock::new(),
             database,
@@ -131,22 +139,34 @@ impl Shared {
         })
     }
 
-    fn database_changed_without_a_checkpoint(&self) -> io::Result<bool> {
+    /// A `touch` is no change.
+    fn database_changed_without_a_checkpoint(&self, found: &Metadata) -> io::Result<bool> {
         let mut last = self.last_look.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = Look::at(&self.database, &self.log_index)?;
-        let changed =
-            now.length_and_time != last.length_and_time && now.after.none_since(last.before);
+        let same = (last.length, last.modified) == (found.len(), found.modified()?);
+        if same && LogIndex::read(&self.log_index.file)?.checkpoints().none_since(last.before) {
+            return Ok(false);
+        }
+        let now = Look::at(&self.database, &self.log_index, &self.stamp)?;
+        let written = now.modified != last.modified && now.last_change_was_a_write;
+        let changed = written || (now.length, &now.stamp) != (last.length, &last.stamp);
+        let unexplained = changed && now.after.none_since(last.before);
         *last = now;
-        Ok(changed)
+        Ok(unexplained)
     }
 }
 
 impl Look {
-    fn at(database: &Opened, log_index: &Opened) -> io::Result<Self> {
+    fn at(database: &Opened, log_index: &Opened, place: &Range<u64>) -> io::Result<Self> {
         let before = LogIndex::read(&log_index.file)?.checkpoints();
-        let metadata = database.file.metadata()?;
+        let it = database.file.metadata()?;
+        let mut stamp = vec![0; (place.end - place.start) as usize];
+        let _ = database.file.read_at(&mut stamp, place.start)?;
         let after = LogIndex::read(&log_index.file)?.checkpoints();
-        Ok(Self { before, length_and_time: (metadata.len(), metadata.modified()?), after })
+        let modified = it.modified()?;
+        let last_change_was_a_write = (it.mtime(), it.mtime_nsec())
+            == (it.ctime(), it.ctime_nsec())
+            && modified != it.accessed()?;
+        Ok(Self { before, length: it.len(), modified, last_change_was_a_write, stamp, after })
     }
 }
 

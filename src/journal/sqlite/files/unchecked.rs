@@ -10,7 +10,7 @@ use super::paths::Paths;
 pub(super) struct Files;
 
 impl Files {
-    pub(super) fn open(_: &Paths) -> io::Result<Self> {
+    pub(super) fn open(_: &Paths, _: std::ops::Range<u64>) -> io::Result<Self> {
         Ok(Self)
     }
 
