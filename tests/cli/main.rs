@@ -7,6 +7,7 @@ mod command;
 mod curl;
 mod import;
 mod journal;
+mod migrate;
 mod outbox;
 mod presets;
 mod send;

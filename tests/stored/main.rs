@@ -5,6 +5,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod migration;
+#[cfg(feature = "postgres")]
+mod old_app;
 mod outbox;
 mod records;
 mod release_0_2;
