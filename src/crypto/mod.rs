@@ -2,6 +2,7 @@
 //!
 //! Every build can tell sealed bytes from plain ones. Only the feature `encryption` has keys.
 
+mod envelope;
 #[cfg(feature = "encryption")]
 mod parse;
 #[cfg_attr(not(feature = "encryption"), path = "no_ring.rs")]
@@ -11,6 +12,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::envelope::{DamagedEnvelope, Envelope};
 pub(crate) use self::ring::Key;
 #[cfg(feature = "encryption")]
 pub use self::ring::KeyRing;

@@ -8,7 +8,7 @@ use base64::engine::{DecodePaddingMode, Engine};
 
 use super::KeyId;
 use super::ring::{KEY_LENGTH, Key, KeyRing};
-use crate::ConfigError;
+use crate::types::invalid::ConfigError;
 
 const PLAIN: &str = "plain";
 const BASE64: GeneralPurpose = GeneralPurpose::new(

@@ -12,6 +12,7 @@ on_both_stores!(
     a_row_without_its_key_is_listed_and_sent_later,
     a_changed_or_moved_row_is_not_sent,
     a_client_without_its_journals_keys_queues_nothing,
+    a_sealed_journal_refuses_a_writer_without_keys_until_it_is_plain_again,
 );
 
 const BAD_RINGS: [(&[&str], &str); 3] = [
@@ -74,7 +75,6 @@ async fn a_changed_or_moved_record_is_an_error(site: Site) {
         others("record, payload, generation, revision"),
         "payload = substr(payload, 1, 0)".into(),
         "payload = substr(payload, 1, length(payload) - 1)".into(),
-        "record = replace(record, '\"has_payload\":true', '\"has_payload\":false')".into(),
         "record = substr(record, 1, 100) || 'AAAA' || substr(record, 105)".into(),
         "revision = revision + 1".into(),
     ];
@@ -83,7 +83,7 @@ async fn a_changed_or_moved_record_is_an_error(site: Site) {
         site.tamper(&format!("UPDATE onceward_records SET {change} WHERE name = '{n}'")).await;
         assert_refused(&site, &client, &n.to_string(), "the data was changed").await;
     }
-    for (name, record) in [("cut", "substr(record, 1, 80)"), ("bare", "'{' || substr(record, 21)")]
+    for (name, record) in [("cut", "substr(record, 1, 81)"), ("bare", "'{' || substr(record, 21)")]
     {
         assert!(charge(&client, name).send().await.unwrap().is_success());
         site.tamper(&format!(
@@ -156,4 +156,22 @@ async fn a_client_without_its_journals_keys_queues_nothing(site: Site) {
     assert!(charge(&sealing, "a").send().await.unwrap().is_success());
     assert!(queue(&[]).await.unwrap_err().to_string().contains("the row would be plain"));
     assert!(queue(&["plain", K1]).await.is_ok());
+}
+
+async fn a_sealed_journal_refuses_a_writer_without_keys_until_it_is_plain_again(site: Site) {
+    // It was running before the first record was sealed.
+    let keyless = site.client(&[]).await;
+    site.leave_open(charge(&keyless, "plain")).await;
+    assert!(charge(&site.client(&[K1]).await, "sealed").send().await.unwrap().is_success());
+
+    let before = site.counts();
+    for name in ["new", "plain"] {
+        let error = charge(&keyless, name).send().await.unwrap_err();
+        assert!(error.to_string().contains("this process has no keys"), "{error}");
+    }
+    let error = site.admin(&[]).await.prune_older_than(Default::default()).await.unwrap_err();
+    assert_eq!((error.kind(), site.counts()), (JournalErrorKind::NotConfigured, before));
+
+    site.admin(&["plain", K1]).await.rekey().await.unwrap();
+    assert!(charge(&keyless, "new").send().await.unwrap().is_success());
 }

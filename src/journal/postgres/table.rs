@@ -113,7 +113,7 @@ pub(super) struct Write {
 
 impl Write {
     pub(super) fn new(keys: &Keys, swap: Swap) -> Result<Self, JournalError> {
-        let encoded = row::encode(keys, &swap.id, swap.new.as_ref())?;
+        let encoded = row::encode(keys, &swap)?;
         Ok(Self { row: RowId::of(&swap.id), encoded, swap, keys: keys.clone() })
     }
 
@@ -238,7 +238,7 @@ fn entries<'a, O>(rows: &'a [(&Write, &Entry, O)]) -> Vec<Column<'a>> {
         column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) != Stage::Open),
         column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) == Stage::Tombstone),
         column(rows, Type::TEXT_ARRAY, |(_, new, _)| new.record.key.as_deref()),
-        column(rows, Type::TEXT_ARRAY, |(write, ..)| Content(write.encoded.json.as_bytes())),
+        column(rows, Type::TEXT_ARRAY, |(write, ..)| Content(&write.encoded.json)),
         column(rows, Type::BYTEA_ARRAY, |(write, ..)| Content(&write.encoded.payload)),
     ]
 }

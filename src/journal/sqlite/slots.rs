@@ -56,9 +56,9 @@ impl Slot {
             u32::try_from(bytes.len())
                 .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
         };
-        let (record_length, payload_length) = (length(json.as_bytes())?, length(payload)?);
+        let (record_length, payload_length) = (length(json)?, length(payload)?);
         let is_large = payload.len() > LARGE;
-        let content = [json.as_bytes(), if is_large { &[] } else { payload }].concat();
+        let content = [&json[..], if is_large { &[] } else { payload }].concat();
         let id = match old {
             Some(old) if old.overwrite(connection, &content)? => old.id,
             _ => {

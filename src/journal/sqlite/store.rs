@@ -102,7 +102,7 @@ impl Store for SqliteStore {
     }
 
     fn swap(&self, swap: Swap) -> StoreFuture<Swapped> {
-        let encoded = match row::encode(&self.keys, &swap.id, swap.new.as_ref()) {
+        let encoded = match row::encode(&self.keys, &swap) {
             Ok(encoded) => encoded,
             Err(error) => return Box::pin(ready(Err(error))),
         };

@@ -247,8 +247,7 @@ impl<'a> Tables<'a> {
         for (_, row) in old.into_iter().filter(|(_, row)| !row.json.is_empty()) {
             self.begin_write(keys)?;
             let Some(swap) = row::pruning(keys, row) else { continue };
-            let encoded =
-                row::encode(keys, &swap.id, swap.new.as_ref()).map_err(Undone::Refused)?;
+            let encoded = row::encode(keys, &swap).map_err(Undone::Refused)?;
             self.swap(keys, &swap, &encoded)?;
             pruned.removed += 1;
         }
