@@ -8,6 +8,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod alone;
 mod chart;
 mod contenders;
 mod footprint;
@@ -41,6 +42,10 @@ async fn main() -> ExitCode {
     }
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let asked: Vec<_> = asked.iter().map(String::as_str).collect();
+    if let ["alone", words @ ..] = &asked[..] {
+        alone::run(words).await;
+        return ExitCode::SUCCESS;
+    }
     if !cfg!(feature = "postgres") {
         println!("PostgreSQL is left out: add --features postgres");
     }
