@@ -27,3 +27,16 @@ async fn it_prints_a_script_without_connecting_and_creates_nothing() {
     run(&["migrate", "--journal", &missing]).await.assert_error(1, "there is no journal there");
     run(&["migrate"]).await.assert_error(2, "--journal");
 }
+
+#[tokio::test]
+async fn an_operators_command_leaves_an_old_journal_as_it_is() {
+    let journal = old("plain_journal.db");
+    let (before, copy) = (std::fs::read(journal.path()).unwrap(), format!("{}.2", journal.path()));
+
+    for command in [&["pending"][..], &["show", "open"], &["backup", &copy], &["prune"]] {
+        let ended = run(&[command, &["--journal", journal.path()]].concat()).await;
+        ended.assert_error(1, "run `onceward migrate`");
+    }
+
+    assert!(std::fs::read(journal.path()).unwrap() == before);
+}

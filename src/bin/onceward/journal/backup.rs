@@ -31,7 +31,7 @@ impl Backup {
             path.is_file() || !(text.contains("://") || output::may_hold_password(&text)),
             UsageError::new("backup is for a SQLite file; for PostgreSQL use pg_dump")
         );
-        let journal = SqliteJournal::open_existing(path).await?;
+        let journal = SqliteJournal::open_as_is(path).await?;
         let spinner = output::spinner("copying");
         journal.backup(&self.copy).await?;
         drop(spinner);

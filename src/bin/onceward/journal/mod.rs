@@ -21,7 +21,8 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use onceward::{
-    Admin, Journal, JournalErrorKind, Operation, Operations, PostgresJournal, SqliteJournal, Url,
+    Admin, Journal, JournalErrorKind, Migration, Operation, Operations, PostgresJournal,
+    SqliteJournal, Url,
 };
 use serde::Serialize;
 
@@ -83,7 +84,7 @@ struct JournalArgs {
 
 impl JournalArgs {
     async fn open(&self) -> anyhow::Result<Box<dyn Journal>> {
-        open(&self.journal, IfMissing::Fail).await
+        open(&self.journal, IfMissing::FailAndNeverMigrate).await
     }
 
     async fn admin(&self) -> anyhow::Result<Admin> {
@@ -99,15 +100,18 @@ impl JournalArgs {
 #[derive(Debug, Clone, Copy)]
 pub enum IfMissing {
     Fail,
+    /// For an operator, whose command must not stop the processes of an older release.
+    FailAndNeverMigrate,
     Create,
 }
 
 /// `place` is a file or a URL.
 pub async fn open(place: &Path, if_missing: IfMissing) -> anyhow::Result<Box<dyn Journal>> {
     let (text, keys) = (place.to_string_lossy(), keys::from_env()?);
-    if text.contains("://") {
+    if Migration::of_journal(place).is_for_postgres() {
         let journal = match if_missing {
             IfMissing::Fail => PostgresJournal::connect_existing(text).await?,
+            IfMissing::FailAndNeverMigrate => PostgresJournal::connect_as_is(text).await?,
             IfMissing::Create => PostgresJournal::connect(text).await?,
         };
         return Ok(Box::new(match keys {
@@ -122,6 +126,7 @@ pub async fn open(place: &Path, if_missing: IfMissing) -> anyhow::Result<Box<dyn
     );
     let journal = match if_missing {
         IfMissing::Fail => SqliteJournal::open_existing(place).await?,
+        IfMissing::FailAndNeverMigrate => SqliteJournal::open_as_is(place).await?,
         IfMissing::Create => SqliteJournal::open(place).await?,
     };
     Ok(Box::new(match keys {
