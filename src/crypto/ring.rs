@@ -23,8 +23,9 @@ const NONCE_LENGTH: usize = 24;
 /// that is written. Every key opens what it has sealed, and what is not sealed is still read.
 ///
 /// ```
-/// # fn keys() -> Result<(), onceward::BoxError> {
+/// # async fn open() -> Result<(), onceward::BoxError> {
 /// let keys: onceward::KeyRing = std::env::var("ONCEWARD_KEYS")?.parse()?;
+/// let journal = onceward::SqliteJournal::open("payments.db").await?.with_keys(keys)?;
 /// # Ok(())
 /// # }
 /// ```

@@ -23,10 +23,7 @@ pub(crate) use private_sql;
 
 /// Whether a place is a URL or libpq's `host=… user=…`, and not the name of a file.
 pub(crate) fn is_postgres(place: &str) -> bool {
-    let first_setting = place.split_once('=').map(|(name, _)| name.trim());
-    place.contains("://")
-        || matches!(
-            first_setting,
-            Some("host" | "hostaddr" | "port" | "user" | "password" | "dbname" | "sslmode")
-        )
+    const SETTINGS: [&str; 6] = ["host", "hostaddr", "port", "user", "password", "dbname"];
+    let mut names = place.rsplit('=').skip(1).filter_map(|text| text.split_whitespace().last());
+    place.contains("://") || names.any(|name| SETTINGS.contains(&name))
 }

@@ -27,7 +27,7 @@ pub(crate) fn prepare_with<E: From<rusqlite::Error> + From<FormatError>>(
     opening: &Opening,
     version: impl Fn(&Connection) -> Result<Option<i32>, E>,
 ) -> Result<(), E> {
-    let patience: u32 = connection.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
+    let timeout: u32 = connection.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
     let snapshot = connection.unchecked_transaction()?;
     let plan = format.plan(version(&snapshot)?, opening)?;
     drop(snapshot);
@@ -45,7 +45,7 @@ pub(crate) fn prepare_with<E: From<rusqlite::Error> + From<FormatError>>(
             }
         }
         transaction.commit()?;
-        connection.busy_timeout(Duration::from_millis(patience.into()))?;
+        connection.busy_timeout(Duration::from_millis(timeout.into()))?;
     }
     connection.prepare(&format!("SELECT 1 FROM {}", format.data_tables.join(", ")))?;
     Ok(())

@@ -1,6 +1,6 @@
 //! A journal that lasts as long as its process.
 
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::future::ready;
@@ -177,10 +177,6 @@ impl Store for Memory {
     fn is_durable(&self) -> bool {
         false
     }
-
-    fn scrub(&self) -> StoreFuture<()> {
-        Box::pin(ready(Ok(())))
-    }
 }
 
 impl Records {
@@ -195,8 +191,8 @@ impl Records {
         new: Option<Entry>,
         now: Timestamp,
     ) -> Swapped {
-        let slot = self.by_id.entry(id);
-        let old = if let Slot::Occupied(slot) = &slot { Some(slot.get()) } else { None };
+        let entry = self.by_id.entry(id);
+        let old = if let Occupied(entry) = &entry { Some(entry.get()) } else { None };
         if old.map(|(_, old)| old.record().revision) != expected {
             return Swapped::Lost(old.map(|(_, old)| as_of(old, now)));
         }
@@ -207,10 +203,10 @@ impl Records {
 
         let from = old.map(|old| old.stage).zip(place);
         let to = kept.as_ref().map(|kept| Stage::of(kept.record()));
-        match (self.stages.shift(slot.key(), from, to).zip(kept), slot) {
-            (Some(kept), slot) => drop(slot.insert_entry(kept)),
-            (None, Slot::Occupied(slot)) => drop(slot.remove()),
-            (None, Slot::Vacant(_)) => {}
+        match (self.stages.shift(entry.key(), from, to).zip(kept), entry) {
+            (Some(kept), entry) => drop(entry.insert_entry(kept)),
+            (None, Occupied(entry)) => drop(entry.remove()),
+            (None, Vacant(_)) => {}
         }
         Swapped::Done(new)
     }

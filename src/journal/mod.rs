@@ -10,6 +10,8 @@ mod shared;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 pub(crate) mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

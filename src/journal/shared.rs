@@ -35,15 +35,15 @@ impl SharedStore {
         durability: Durability,
         rule: impl Fn(Option<&Snapshot>) -> Step<T>,
     ) -> Result<T, JournalError> {
-        let (mut turn, mut has_lost) = (None::<Turn>, false);
+        let (mut guard, mut has_lost) = (None::<Guard>, false);
         loop {
             let (new, conclusion) = match rule(seen.as_ref()) {
                 Step::Leave(conclusion) => return Ok(conclusion),
                 Step::Write(entry, conclusion) => (Some(entry), conclusion),
                 Step::Delete(conclusion) => (None, conclusion),
             };
-            if has_lost && turn.is_none() {
-                let latest = turn.insert(Box::pin(self.1.wait_for_turn(id)).await);
+            if has_lost && guard.is_none() {
+                let latest = guard.insert(Box::pin(self.1.lock(id)).await);
                 if let Some(latest) = latest.as_ref().filter(|it| it.is_later_than(seen.as_ref())) {
                     *seen = Some(latest.clone());
                     continue;
@@ -54,7 +54,7 @@ impl SharedStore {
             has_lost = matches!(swapped, Swapped::Lost(_));
             let (Swapped::Lost(current) | Swapped::Done(current)) = swapped;
             *seen = current;
-            if let Some(latest) = &mut turn {
+            if let Some(latest) = &mut guard {
                 latest.clone_from(seen);
             }
             if !has_lost {
@@ -73,29 +73,27 @@ impl SharedStore {
     }
 }
 
-/// The names on which a swap has been lost. Their writers take turns, and each hands the next the
+/// The names on which a swap has been lost. Their writers queue up, and each hands the next the
 /// record as it left it: all racing, n of them would need n² swaps. Safety does not rest on this.
 #[derive(Default)]
 struct Contended(Mutex<HashMap<RecordId, Weak<Latest>>>);
 
 type Latest = tokio::sync::Mutex<Option<Snapshot>>;
-type Turn = OwnedMutexGuard<Option<Snapshot>>;
+type Guard = OwnedMutexGuard<Option<Snapshot>>;
 
 impl Contended {
-    async fn wait_for_turn(&self, id: &RecordId) -> Turn {
-        self.latest(id).lock_owned().await
-    }
-
-    fn latest(&self, id: &RecordId) -> Arc<Latest> {
-        let mut names = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if names.len() == names.capacity() {
-            names.retain(|_, latest| latest.strong_count() > 0);
-        }
-        names.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let latest = Arc::default();
-            names.insert(id.clone(), Arc::downgrade(&latest));
+    async fn lock(&self, id: &RecordId) -> Guard {
+        let latest = {
+            let mut names = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if names.len() == names.capacity() {
+                names.retain(|_, latest| latest.strong_count() > 0);
+            }
+            let weak = names.entry(id.clone()).or_default();
+            let latest: Arc<Latest> = weak.upgrade().unwrap_or_default();
+            *weak = Arc::downgrade(&latest);
             latest
-        })
+        };
+        latest.lock_owned().await
     }
 }
 

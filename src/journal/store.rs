@@ -16,6 +16,7 @@ use crate::types::invalid::ConfigError;
 /// It borrows nothing, so that background work never keeps a journal from closing.
 pub(crate) type StoreFuture<T> = BoxFuture<'static, Result<T, JournalError>>;
 
+#[allow(dead_code, reason = "its first callers are being written")]
 pub(crate) trait Store: Send + Sync {
     fn id(&self) -> JournalId;
 
@@ -45,7 +46,9 @@ pub(crate) trait Store: Send + Sync {
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned>;
 
     /// Removes what is left on disk of content that has been dropped.
-    fn scrub(&self) -> StoreFuture<()>;
+    fn scrub(&self) -> StoreFuture<()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
 
     /// Whether its records outlive the process.
     fn is_durable(&self) -> bool {
@@ -220,6 +223,7 @@ pub(crate) struct Listed {
     pub(crate) record: Result<Arc<Record>, JournalError>,
     pub(crate) times: Times,
     /// A listing after this goes on with the next record.
+    #[allow(dead_code, reason = "its first callers are being written")]
     pub(crate) cursor: Cursor,
 }
 

@@ -19,5 +19,7 @@ mod resolving;
 mod shutdown;
 mod sqlite_backup;
 mod sqlite_changed;
+#[cfg(target_os = "linux")]
+mod sqlite_cost;
 mod sqlite_files;
 mod sqlite_locks;

@@ -47,6 +47,26 @@ async fn a_copy_made_during_calls_is_whole_and_remembers_all_before_it() {
 }
 
 #[tokio::test]
+async fn a_backup_is_not_opened_beside_the_log_that_a_crash_left() {
+    let (server, file, crashed) =
+        (TestServer::start().await, JournalFile::new(), JournalFile::new());
+    let journal = file.open().await;
+    let app = client(&server, &journal);
+    pay(&app, 0..50).await;
+    journal.backup(crashed.path()).await.unwrap();
+    pay(&app, 50..60).await;
+    let old_log = crashed.directory().join("journal.db-wal");
+    fs::copy(file.directory().join("journal.db-wal"), &old_log).unwrap();
+
+    let error = SqliteJournal::open(crashed.path()).await.unwrap_err().to_string();
+
+    assert!(error.contains("-wal\" is left from before a backup was restored"), "{error}");
+    fs::remove_file(old_log).unwrap();
+    pay(&client(&server, &crashed.open().await), 0..50).await;
+    assert_eq!(server.requests().len(), 60);
+}
+
+#[tokio::test]
 async fn a_backup_needs_no_write_lock_and_takes_any_name() {
     let file = JournalFile::new();
     let journal = file.open().await;

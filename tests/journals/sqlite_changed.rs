@@ -276,3 +276,50 @@ async fn a_name_settled_after_a_restore_with_cp_is_found_or_refused() {
 
     assert!(app.server.effects() <= 2);
 }
+
+#[tokio::test]
+#[ignore = "a child process"]
+async fn app_whose_working_directory_is_deleted() {
+    let Some((url, directory)) = child::job::<(String, PathBuf)>() else { return };
+    std::env::set_current_dir(&directory).unwrap();
+    let journal = SqliteJournal::open("../journal.db").await.unwrap();
+    fs::remove_dir(&directory).unwrap();
+    pay(&clients::keyed(&url).journal(&journal).build().unwrap(), "first").await;
+    journal.backup(directory.with_extension("copy")).await.unwrap();
+    child::report(&());
+}
+
+#[tokio::test]
+async fn a_deploy_may_delete_the_directory_that_the_path_was_relative_to() {
+    let (server, file) = (TestServer::start().await, JournalFile::new());
+    let release = file.directory().join("release");
+    fs::create_dir(&release).unwrap();
+
+    let entry = "sqlite_changed::app_whose_working_directory_is_deleted";
+    Child::spawn(entry, &(server.url(), release)).report::<()>().await;
+
+    pay(&client(server.url(), &file.path()).await, "first").await;
+    assert_eq!(server.requests().len(), 1);
+}
+
+/// The lock stands for the one that another host takes through a network file system.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[tokio::test]
+async fn a_journal_that_another_host_has_open_is_refused() {
+    use nix::fcntl::{FcntlArg::F_OFD_SETLK, fcntl};
+
+    let file = JournalFile::new();
+    drop(file.open().await);
+    for l_start in [0x5000_0000, 0x6000_0001] {
+        let other_host = fs::File::open(file.path()).unwrap();
+        let l_type = nix::libc::F_RDLCK as _;
+        let lock = nix::libc::flock { l_type, l_whence: 0, l_start, l_len: 1, l_pid: 0 };
+        fcntl(&other_host, F_OFD_SETLK(&lock)).unwrap();
+
+        let error = SqliteJournal::open(file.path()).await.unwrap_err().to_string();
+
+        assert!(error.contains("is open on another host"), "{error}");
+    }
+    // A child that another test is starting may hold the lock a moment longer.
+    crate::fixture::eventually(async || SqliteJournal::open(file.path()).await.is_ok()).await;
+}

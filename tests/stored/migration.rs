@@ -164,6 +164,38 @@ async fn a_migrated_file_has_the_tables_of_a_new_one() {
     assert_eq!(tables(old).await, tables(new).await);
 }
 
+#[tokio::test]
+async fn of_a_name_that_was_recorded_twice_the_record_in_use_is_kept() {
+    let database = databases("plain").await.remove(0);
+    let repeat = "INSERT INTO settled
+        SELECT NULL, hash, 1, 1, created, updated, keep, origin, scope, name, key, '{', x''
+        FROM (SELECT * FROM settled UNION ALL SELECT * FROM pending)";
+    rusqlite::Connection::open(&database.places()[1]).unwrap().execute_batch(repeat).unwrap();
+
+    assert_whole(database.journal().await).await;
+}
+
+#[tokio::test]
+async fn a_file_without_a_log_that_was_made_from_a_dump_of_either_format_opens() {
+    let database = databases("plain").await.remove(0);
+    let change = |sql: &str| {
+        let file = rusqlite::Connection::open(&database.places()[1]).unwrap();
+        let as_dumped = "PRAGMA application_id = 0; PRAGMA user_version = 0";
+        file.execute_batch(&format!("{as_dumped}; PRAGMA journal_mode = DELETE; {sql}")).unwrap();
+    };
+    change("");
+    drop(database.journal().await);
+    change("");
+    assert_whole(database.journal().await).await;
+
+    change(
+        "DELETE FROM onceward_records; DELETE FROM onceward_blocks; DELETE FROM onceward_journal",
+    );
+    let server = TestServer::start().await;
+    let client = release_0_2::client(SHOP, &server).journal(database.journal().await);
+    assert!(post(&client.build().unwrap(), "/charges", "a").send().await.unwrap().is_success());
+}
+
 #[cfg(feature = "postgres")]
 mod postgres {
     use onceward::{PostgresJournal, Url};

@@ -52,17 +52,17 @@ pub fn edit_sqlite_records(path: impl AsRef<Path>, sql: &str) -> u64 {
         SELECT origin, scope, name, key, stage, generation, revision, created, updated, keep,
             CAST(substr(content, 1, record_length) AS TEXT) AS record,
             coalesce(payload, substr(content, record_length + 1, payload_length)) AS payload
-        FROM main.onceward_records r JOIN onceward_slots s ON s.id = r.slot
-            LEFT JOIN onceward_large_payloads USING (slot)
+        FROM main.onceward_records r JOIN onceward_blocks s ON s.id = r.block
+            LEFT JOIN onceward_large_payloads USING (block)
         ORDER BY r.id";
     const PACK: &str = "UPDATE onceward_records SET payload = coalesce(CAST(payload AS BLOB), x'');
         DELETE FROM main.onceward_records;
-        DELETE FROM onceward_slots;
+        DELETE FROM onceward_blocks;
         DELETE FROM onceward_large_payloads;
-        INSERT INTO onceward_slots SELECT n, length(content), 0, content FROM (
+        INSERT INTO onceward_blocks SELECT n, length(content), 0, content FROM (
             SELECT rowid AS n, CAST(record || iif(length(payload) > 16384, '', payload) AS BLOB) AS content
             FROM onceward_records);
-        INSERT INTO onceward_large_payloads (slot, payload)
+        INSERT INTO onceward_large_payloads (block, payload)
         SELECT rowid, payload FROM onceward_records WHERE length(payload) > 16384;
         INSERT INTO main.onceward_records
         SELECT rowid, origin, scope, name, key, stage, generation, revision, created, updated, keep,

@@ -18,6 +18,8 @@ use super::thread::Thread;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between tries while the server has no room for another connection.
 const FULL_PAUSE: Duration = Duration::from_millis(50);
+/// A connection that is idle for so long is closed, but for the last. Another process may need it.
+const SPARE_AFTER: Duration = Duration::from_secs(10);
 
 type Connections = managed::Pool<Connector>;
 
@@ -56,6 +58,7 @@ impl Pool {
             .create_timeout(Some(address.time_to_connect()))
             .build()
             .map_err(|error| PostgresError::Connection(error.to_string()))?;
+        thread.spawn(close_spares(connections.clone()));
         Ok(Self { address, connections, thread })
     }
 
@@ -73,9 +76,17 @@ fn pools() -> MutexGuard<'static, Vec<Weak<Pool>>> {
     POOLS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+async fn close_spares(pool: Connections) {
+    loop {
+        sleep(SPARE_AFTER / 4).await;
+        let mut spares = 1..pool.status().size;
+        drop(pool.retain(|_, used| used.last_used() < SPARE_AFTER || spares.next().is_none()));
+    }
+}
+
 /// Where the role or the server is at its limit, waits for one of the pool's own connections.
-/// A pool that has none waits for room only for `patience`.
-async fn get(pool: Connections, patience: Duration) -> Result<Object<Connector>, PostgresError> {
+/// A pool that has none waits for room only for `timeout`.
+async fn get(pool: Connections, timeout: Duration) -> Result<Object<Connector>, PostgresError> {
     let started = Instant::now();
     loop {
         let error = match pool.get().await {
@@ -89,7 +100,7 @@ async fn get(pool: Connections, patience: Duration) -> Result<Object<Connector>,
         match error.code() {
             Some(&SqlState::TOO_MANY_CONNECTIONS) if pool.status().size > 0 => {}
             // The pool of another URL for the same database may have them all.
-            Some(&SqlState::TOO_MANY_CONNECTIONS) if started.elapsed() < patience => {
+            Some(&SqlState::TOO_MANY_CONNECTIONS) if started.elapsed() < timeout => {
                 for other in pools().iter().filter_map(Weak::upgrade) {
                     drop(other.connections.retain(|_, _| false));
                 }

@@ -54,7 +54,8 @@ pub(super) fn parse(
     text: &str,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Settings, String> {
-    let text = text.trim().trim_start_matches("jdbc:");
+    let (is_jdbc, text) =
+        (text.contains("jdbc:postgresql:"), text.trim().trim_start_matches("jdbc:"));
     let pairs = match text.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
         // SQLAlchemy writes its driver after a plus.
         Some((scheme, rest)) => match scheme.split('+').next() {
@@ -74,6 +75,7 @@ pub(super) fn parse(
             _ if IGNORED.split(' ').any(|ignored| ignored == name) => continue,
             ("gssencmode", _) => return Err("gssencmode must be disable or prefer".into()),
             ("schema", schema) => ("search_path", format!("\"{}\"", schema.replace('"', "\"\""))),
+            ("ssl", "true") if is_jdbc => ("sslmode", "verify-full".into()),
             ("ssl", "true") | ("sslmode", "no-verify") => ("sslmode", "require".into()),
             ("ssl", "false") => ("sslmode", "disable".into()),
             ("ssl", _) => ("sslmode", value),

@@ -14,7 +14,7 @@ use crate::operation::Times;
 
 const MAX_BATCH: usize = 256;
 /// How long a batch holds up the next. One that is stuck then keeps only its connection.
-const PATIENCE: Duration = Duration::from_millis(100);
+const LONGEST_HOLD_UP: Duration = Duration::from_millis(100);
 /// After a batch of more rows than this, the next starts no sooner than `SPACING` after it did.
 /// Planning a statement costs the server as much as a dozen rows do, so under load fewer and fuller
 /// batches leave it time for more calls.
@@ -63,7 +63,7 @@ impl<W: Work> Batcher<W> {
             while waiting.recv_many(&mut batch, MAX_BATCH).await > 0 {
                 let (started, is_crowded) = (Instant::now(), batch.len() > CROWD);
                 let running = shared.spawn(run::<W>(shared.clone(), std::mem::take(&mut batch)));
-                let _ = timeout(PATIENCE, running).await;
+                let _ = timeout(LONGEST_HOLD_UP, running).await;
                 if is_crowded {
                     sleep_until(started + SPACING).await;
                 }

@@ -1,26 +1,25 @@
 //! The journal for fleets: many hosts, one database.
 //!
-//! A read or a swap waits its turn at its row (`queue`), and then shares a transaction with the
+//! A read or a swap waits for the earlier ones on its row (`queue`), and then shares a transaction with the
 //! work on other rows (`batch`).
 
-mod about;
+mod access;
 mod batch;
+mod metadata;
 mod queue;
 mod scan;
 mod table;
 #[cfg(test)]
-mod tests;
-mod turn;
+pub(super) mod tests;
 
 use std::fmt;
-use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio_postgres::error::SqlState;
 
-use self::about::About;
+use self::metadata::Metadata;
 use self::queue::Queue;
 use super::store::{Cursor, Filter, Page, Prune, Pruned, StoreFuture, Swap, Swapped, Tally};
 use crate::crypto::Keys;
@@ -81,27 +80,17 @@ pub(crate) const FORMAT: Format = Format {
 ///
 /// # Connections
 ///
-/// Calls that are waiting at the same moment share a transaction, and a lone call waits for no
-/// other. An outbox with the same URL shares the connections. A thread of their own drives them, so it may be used from any
-/// runtime. Dropping the last clone, and the last client that uses it, blocks for up to two
-/// seconds if writes are still under way.
+/// Calls that wait at the same moment share a transaction, and an outbox with the same URL shares
+/// the connections. A thread of their own drives them, so any runtime may use the journal. Dropping
+/// the last clone, clients included, blocks for up to two seconds while writes are under way.
 ///
-/// It keeps no state in a session, so it works behind a pooler in transaction mode, such as
-/// PgBouncer. The URL's `search_path` holds there too.
+/// It keeps no state in a session, so it works behind a pooler in transaction mode.
 ///
 /// # Durability
 ///
-/// A claim waits for the disk, and for any synchronous standby, even where `synchronous_commit` is
-/// `off` or `local` by default. A failover to a standby that lags, or a restore from a backup,
-/// loses records, and the same call may then be applied again: replicate synchronously.
-///
-/// # Erasing
-///
-/// After [`erase`](crate::Client::erase), no query returns the content. Its bytes stay in the
-/// table's files until vacuum frees them and new rows overwrite them, and in the write-ahead
-/// log, standbys' files and backups for as long as those are kept. What must never reach them
-/// must not be stored: see [`store_request_bodies`](crate::ClientBuilder::store_request_bodies) and
-/// [`store_answers`](crate::ClientBuilder::store_answers).
+/// A claim waits for the disk, and for any synchronous standby, whatever `synchronous_commit` says.
+/// A failover to a standby that lags loses records, so replicate synchronously. What is
+/// [erased](crate::Client::erase) stays in the server's files and log until it overwrites them.
 #[derive(Clone)]
 pub struct PostgresJournal {
     store: Arc<PostgresStore>,
@@ -146,15 +135,6 @@ impl PostgresJournal {
     /// Encrypts all that it writes from now on, and the rows that its clients queue. Records that
     /// are plain stay so until they change, or until [`rekey`](crate::Admin::rekey).
     ///
-    /// ```no_run
-    /// # use onceward::{BoxError, PostgresJournal};
-    /// # async fn open() -> Result<(), BoxError> {
-    /// let keys = std::env::var("ONCEWARD_KEYS")?.parse()?;
-    /// let journal = PostgresJournal::connect("postgres://db.internal/shop").await?.with_keys(keys)?;
-    /// # Ok(())
-    /// # }
-    /// ```
-    ///
     /// # Errors
     ///
     /// If the journal has been cloned or is in use, since the other handle would not encrypt.
@@ -166,10 +146,10 @@ impl PostgresJournal {
 
     pub(crate) async fn start(url: &str, opening: Opening) -> Result<Self, ConfigError> {
         let database = Database::connect(url, &FORMAT, &opening).await?;
-        let about = about::read(&database).await.map_err(|why| {
+        let metadata = metadata::read(&database).await.map_err(|why| {
             ConfigError::new(format!("cannot open the journal {database:?}: {why}"))
         })?;
-        let store = PostgresStore { queue: Queue::new(&database), database, about };
+        let store = PostgresStore { queue: Queue::new(&database), database, metadata };
         Ok(Self { store: Arc::new(store) })
     }
 }
@@ -191,7 +171,7 @@ impl Sealed for PostgresJournal {
 struct PostgresStore {
     queue: Queue,
     database: Database,
-    about: About,
+    metadata: Metadata,
 }
 
 impl PostgresStore {
@@ -205,15 +185,15 @@ impl PostgresStore {
 
 impl Store for PostgresStore {
     fn id(&self) -> JournalId {
-        self.about.id
+        self.metadata.id
     }
 
     fn facts(&self) -> StoreFuture<Vec<String>> {
-        self.run(async |database| about::facts(&database).await)
+        self.run(async |database| metadata::facts(&database).await)
     }
 
     fn add_fact(&self, fact: String) -> StoreFuture<()> {
-        self.run(async move |database| about::add_fact(&database, &fact).await)
+        self.run(async move |database| metadata::add_fact(&database, &fact).await)
     }
 
     fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
@@ -242,22 +222,17 @@ impl Store for PostgresStore {
         self.run(async move |database| scan::prune(&database, &keys, prune, after).await)
     }
 
-    /// No statement makes PostgreSQL overwrite a dead row or its log.
-    fn scrub(&self) -> StoreFuture<()> {
-        Box::pin(ready(Ok(())))
-    }
-
     fn keys(&self) -> Keys {
         self.queue.keys.clone()
     }
 
     fn was_found_sealed(&self) -> bool {
-        self.about.sealed
+        self.metadata.sealed
     }
 
     #[cfg(feature = "encryption")]
     fn unmark_sealed(&self) -> StoreFuture<()> {
-        self.run(async |database| database.write(about::UNMARK_SEALED, &[]).await.map(drop))
+        self.run(async |database| database.write(metadata::UNMARK_SEALED, &[]).await.map(drop))
     }
 
     fn flush(&self) -> StoreFuture<()> {

@@ -11,8 +11,8 @@ use futures_util::future::join_all;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
+use super::access::{Batchers, RowAccess, stopped};
 use super::table::{self, RowId, Write};
-use super::turn::{Lanes, Turn, stopped};
 use crate::crypto::Keys;
 use crate::db::postgres::Database;
 use crate::journal::Durability;
@@ -26,10 +26,10 @@ pub(super) const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 type Reply<T> = oneshot::Sender<Result<T, JournalError>>;
 
-enum Job {
+enum Task {
     Read(Reply<Option<Snapshot>>),
     Swap(Arc<Write>, Reply<Swapped>),
-    /// Dropped when the jobs before it have ended.
+    /// Dropped when the tasks before it have ended.
     Marker(oneshot::Sender<()>),
 }
 
@@ -39,9 +39,9 @@ pub(super) struct Queue {
 }
 
 struct Shared {
-    lanes: Lanes,
-    /// The jobs that wait for their row's next turn. A row is here for as long as it has a task.
-    rows: Mutex<HashMap<RowId, Vec<Job>>>,
+    batchers: Batchers,
+    /// The tasks that wait for each row. A row is here for as long as it is being served.
+    rows: Mutex<HashMap<RowId, Vec<Task>>>,
     emptied: Condvar,
     has_relaxed_writes: AtomicBool,
 }
@@ -49,7 +49,7 @@ struct Shared {
 impl Queue {
     pub(super) fn new(database: &Database) -> Self {
         let shared = Arc::new(Shared {
-            lanes: Lanes::start(database),
+            batchers: Batchers::start(database),
             rows: Mutex::default(),
             emptied: Condvar::new(),
             has_relaxed_writes: AtomicBool::new(false),
@@ -58,7 +58,7 @@ impl Queue {
     }
 
     pub(super) fn read(&self, id: &RecordId) -> StoreFuture<Option<Snapshot>> {
-        self.submit(id.clone(), RowId::of(id), Job::Read)
+        self.submit(id.clone(), RowId::of(id), Task::Read)
     }
 
     pub(super) fn swap(&self, swap: Swap) -> StoreFuture<Swapped> {
@@ -69,21 +69,21 @@ impl Queue {
         if write.swap.durability == Durability::Relaxed {
             self.shared.has_relaxed_writes.store(true, SeqCst);
         }
-        self.submit(write.swap.id.clone(), write.row, |reply| Job::Swap(write, reply))
+        self.submit(write.swap.id.clone(), write.row, |reply| Task::Swap(write, reply))
     }
 
     pub(super) fn flush(&self) -> StoreFuture<()> {
         let mut markers = Vec::new();
-        for jobs in self.shared.rows().values_mut() {
+        for tasks in self.shared.rows().values_mut() {
             let (marker, reached) = oneshot::channel();
-            jobs.push(Job::Marker(marker));
+            tasks.push(Task::Marker(marker));
             markers.push(reached);
         }
         let shared = self.shared.clone();
         Box::pin(async move {
             join_all(markers).await;
             if shared.has_relaxed_writes.load(SeqCst) {
-                table::sync(&shared.lanes.database).await?;
+                table::sync(&shared.batchers.database).await?;
             }
             Ok(())
         })
@@ -93,15 +93,19 @@ impl Queue {
         &self,
         id: RecordId,
         row: RowId,
-        job: impl FnOnce(Reply<T>) -> Job,
+        task: impl FnOnce(Reply<T>) -> Task,
     ) -> StoreFuture<T> {
         let (reply, answer) = oneshot::channel();
         let mut rows = self.shared.rows();
-        let has_task = rows.contains_key(&row);
-        rows.entry(row).or_default().push(job(reply));
+        let is_served = rows.contains_key(&row);
+        rows.entry(row).or_default().push(task(reply));
         drop(rows);
-        if !has_task {
-            self.shared.lanes.database.spawn(self.shared.clone().serve(self.keys.clone(), id, row));
+        if !is_served {
+            self.shared.batchers.database.spawn(self.shared.clone().serve(
+                self.keys.clone(),
+                id,
+                row,
+            ));
         }
         Box::pin(async { answer.await.map_err(|_| stopped())? })
     }
@@ -117,25 +121,25 @@ impl Drop for Queue {
 
 impl Shared {
     async fn serve(self: Arc<Self>, keys: Keys, id: RecordId, row: RowId) {
-        while let Some(jobs) = self.next_turn(row) {
-            let mut turn = Turn::new(&self.lanes, &keys, &id, row);
-            for job in jobs {
-                match job {
-                    Job::Read(reply) => answer(reply, turn.read(), Duration::ZERO).await,
-                    Job::Swap(write, reply) => {
-                        answer(reply, turn.swap(&write), ABANDONED_FOR).await
+        while let Some(tasks) = self.take_waiting(row) {
+            let mut access = RowAccess::new(&self.batchers, &keys, &id, row);
+            for task in tasks {
+                match task {
+                    Task::Read(reply) => answer(reply, access.read(), Duration::ZERO).await,
+                    Task::Swap(write, reply) => {
+                        answer(reply, access.swap(&write), ABANDONED_FOR).await
                     }
-                    Job::Marker(marker) => drop(marker),
+                    Task::Marker(marker) => drop(marker),
                 }
             }
         }
     }
 
-    fn next_turn(&self, row: RowId) -> Option<Vec<Job>> {
+    fn take_waiting(&self, row: RowId) -> Option<Vec<Task>> {
         let mut rows = self.rows();
-        let jobs = std::mem::take(rows.get_mut(&row)?);
-        if !jobs.is_empty() {
-            return Some(jobs);
+        let tasks = std::mem::take(rows.get_mut(&row)?);
+        if !tasks.is_empty() {
+            return Some(tasks);
         }
         rows.remove(&row);
         if rows.is_empty() {
@@ -144,7 +148,7 @@ impl Shared {
         None
     }
 
-    fn rows(&self) -> MutexGuard<'_, HashMap<RowId, Vec<Job>>> {
+    fn rows(&self) -> MutexGuard<'_, HashMap<RowId, Vec<Task>>> {
         self.rows.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

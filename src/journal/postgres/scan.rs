@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio_postgres::types::Type;
 
-use super::about;
+use super::metadata;
 use super::table::{self, Write, revision, times};
 use crate::crypto::Keys;
 use crate::db::postgres::{Database, Parameters, PostgresError};
@@ -111,7 +111,7 @@ pub(super) async fn prune(
     if old.is_empty() {
         return Ok(Pruned { removed: 0, next });
     }
-    if !keys.has_ring() && about::read(database).await?.sealed {
+    if !keys.has_ring() && metadata::read(database).await?.sealed {
         return Err(row::needs_keys());
     }
     let swaps = old.into_iter().filter_map(|(_, row)| row::pruning(keys, row));

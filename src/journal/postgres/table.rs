@@ -11,15 +11,13 @@ use std::time::{Duration, SystemTime};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::about::MARK_SEALED;
+use super::metadata::MARK_SEALED;
 use crate::crypto::Keys;
 use crate::db::postgres::{Commit, Content, Database, PostgresError, Statement, Transaction};
 use crate::journal::Durability;
 use crate::journal::row::{self, Encoded};
 use crate::journal::store::{Stage, Swap};
-use crate::operation::{
-    Entry, Generation, JournalError, RecordId, Revision, Snapshot, Times, millis,
-};
+use crate::operation::{Generation, JournalError, RecordId, Revision, Snapshot, Times, millis};
 use crate::types::digest::Hasher;
 use crate::types::runtime::FOREVER;
 
@@ -37,8 +35,8 @@ const READ: &str = "
         AS sized (size)
     WHERE id = ANY ($1)";
 
-/// `ON CONFLICT` alone would wait for a session that is changing the existing row. The last
-/// parameter, here and in `UPDATE`, says whether the writer has keys.
+/// `ON CONFLICT` alone would wait for a session that is changing the existing row. This and the
+/// next two take the same [`parameters`].
 const INSERT: &str = "
     INSERT INTO onceward_records (id, generation, revision, keep, settled, tombstone, key, record,
         payload, origin, scope, name, created, updated)
@@ -48,7 +46,7 @@ const INSERT: &str = "
         AS given (id, generation, revision, keep, settled, tombstone, key, record, payload,
             origin, scope, name)
     WHERE id NOT IN (SELECT id FROM onceward_records WHERE id = ANY ($1))
-        AND ($13 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
+        AND ($15 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
     ORDER BY id
     ON CONFLICT (id) DO NOTHING
     RETURNING created, updated, now(), id";
@@ -56,12 +54,12 @@ const INSERT: &str = "
 /// Its times follow `Times::of_write`.
 const UPDATE: &str = "
     WITH given AS (
-        SELECT given.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+        SELECT given.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $13, $14)
             AS given (id, generation, revision, keep, settled, tombstone, key, record, payload,
                 old_generation, old_revision)
         JOIN onceward_records AS stored USING (id)
         WHERE stored.generation = old_generation AND stored.revision = old_revision
-            AND ($12 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
+            AND ($15 OR NOT EXISTS (SELECT FROM onceward_journal WHERE sealed))
         FOR NO KEY UPDATE OF stored SKIP LOCKED
     )
     UPDATE onceward_records AS stored
@@ -77,7 +75,7 @@ const UPDATE: &str = "
 
 const DELETE: &str = "
     DELETE FROM onceward_records WHERE id = ANY (ARRAY(
-        SELECT id FROM unnest($1, $2, $3) AS given (id, generation, revision)
+        SELECT id FROM unnest($1, $13, $14) AS given (id, generation, revision)
         JOIN onceward_records AS stored USING (id, generation, revision)
         FOR UPDATE OF stored SKIP LOCKED
     ))
@@ -113,7 +111,10 @@ pub(super) struct Write {
 
 impl Write {
     pub(super) fn new(keys: &Keys, swap: Swap) -> Result<Self, JournalError> {
-        let encoded = row::encode(keys, &swap)?;
+        let mut encoded = row::encode(keys, &swap)?;
+        if !encoded.json.is_ascii() {
+            encoded.json = escaped(&String::from_utf8_lossy(&encoded.json)).into();
+        }
         Ok(Self { row: RowId::of(&swap.id), encoded, swap, keys: keys.clone() })
     }
 
@@ -122,6 +123,17 @@ impl Write {
         let Encoded { json, payload } = &self.encoded;
         origin.len() + scope.len() + name.len() + json.len() + payload.len() > LARGE
     }
+}
+
+/// The same JSON in ASCII, which a database of any encoding can hold.
+fn escaped(json: &str) -> String {
+    json.encode_utf16().fold(String::new(), |mut ascii, unit| {
+        match u8::try_from(unit) {
+            Ok(byte @ ..0x80) => ascii.push(byte.into()),
+            _ => ascii += &format!("\\u{unit:04x}"),
+        }
+        ascii
+    })
 }
 
 pub(super) struct Stored {
@@ -164,36 +176,22 @@ pub(super) async fn write(
     database: &Database,
     writes: &[Arc<Write>],
 ) -> Result<Vec<Option<Times>>, PostgresError> {
-    let (mut inserts, mut updates, mut deletes) = (Vec::new(), Vec::new(), Vec::new());
-    for write in writes.iter().map(Arc::as_ref) {
-        match (&write.swap.new, write.swap.expected) {
-            (Some(new), None) => inserts.push((write, new, ())),
-            (Some(new), Some(old)) => updates.push((write, new, old)),
-            (None, Some(old)) => deletes.push((write, (), old)),
-            (None, None) => {}
-        }
-    }
     let keys = writes.first().map(|write| write.keys.clone()).unwrap_or_default();
-    let has_keys = || vec![(Box::new(keys.has_ring()) as _, Type::BOOL)];
-    let mut columns = Vec::new();
-    if keys.sealing().is_some() {
-        columns.push((MARK_SEALED, Default::default()));
-    }
-    if !inserts.is_empty() {
-        columns.push((INSERT, [ids(&inserts), entries(&inserts), names(&inserts), has_keys()]));
-    }
-    if !updates.is_empty() {
-        columns.push((UPDATE, [ids(&updates), entries(&updates), revisions(&updates), has_keys()]));
-    }
-    if !deletes.is_empty() {
-        columns.push((DELETE, [ids(&deletes), revisions(&deletes), Vec::new(), Vec::new()]));
-    }
-    let values: Vec<Vec<_>> = columns
-        .iter()
-        .map(|(_, groups)| groups.iter().flatten().map(parameter).collect())
+    let kinds = [(INSERT, false, true), (UPDATE, true, true), (DELETE, true, false)];
+    let groups = kinds.map(|(sql, has_old, has_new)| {
+        let is_of_kind =
+            |it: &&Write| (it.swap.expected.is_some(), it.swap.new.is_some()) == (has_old, has_new);
+        (sql, writes.iter().map(Arc::as_ref).filter(is_of_kind).collect::<Vec<_>>())
+    });
+    let owned: Vec<_> = (groups.iter().filter(|(_, writes)| !writes.is_empty()))
+        .map(|(sql, writes)| (*sql, parameters(writes, keys.has_ring())))
         .collect();
-    let statements: Vec<Statement<'_>> =
-        columns.iter().zip(&values).map(|((sql, _), values)| (*sql, &values[..])).collect();
+    let values: Vec<Vec<_>> = (owned.iter())
+        .map(|(_, values)| values.iter().map(|(value, of)| (&**value as _, of.clone())).collect())
+        .collect();
+    let mark = keys.sealing().map(|_| -> Statement<'_> { (MARK_SEALED, &[]) });
+    let statements = owned.iter().zip(&values).map(|((sql, _), values)| (*sql, &values[..]));
+    let statements: Vec<_> = mark.into_iter().chain(statements).collect();
 
     let synced = writes.iter().any(|write| write.swap.durability == Durability::Synced);
     let commit = if synced { Commit::Synced } else { Commit::Relaxed };
@@ -211,50 +209,33 @@ pub(super) async fn sync(database: &Database) -> Result<(), PostgresError> {
     Ok(())
 }
 
-/// An array parameter, with one element for each row.
-type Column<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
+type Parameter<'a> = (Box<dyn ToSql + Send + Sync + 'a>, Type);
 
-fn column<'a, R, T: ToSql + Send + Sync + 'a>(
-    rows: &'a [R],
-    array: Type,
-    value: impl Fn(&'a R) -> T,
-) -> Column<'a> {
-    (Box::new(rows.iter().map(value).collect::<Vec<_>>()), array)
-}
-
-fn parameter<'a>((values, array): &'a Column<'_>) -> (&'a (dyn ToSql + Sync), Type) {
-    (&**values, array.clone())
-}
-
-fn ids<'a, N, O>(rows: &'a [(&Write, N, O)]) -> Vec<Column<'a>> {
-    vec![column(rows, Type::BYTEA_ARRAY, |(write, ..)| &write.row.0[..])]
-}
-
-fn entries<'a, O>(rows: &'a [(&Write, &Entry, O)]) -> Vec<Column<'a>> {
-    vec![
-        column(rows, Type::INT8_ARRAY, |(_, new, _)| new.record.revision.generation.0),
-        column(rows, Type::INT8_ARRAY, |(_, new, _)| new.record.revision.count),
-        column(rows, Type::INT8_ARRAY, |(_, new, _)| millis(new.record.keep.min(FOREVER))),
-        column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) != Stage::Open),
-        column(rows, Type::BOOL_ARRAY, |(_, new, _)| Stage::of(&new.record) == Stage::Tombstone),
-        column(rows, Type::TEXT_ARRAY, |(_, new, _)| new.record.key.as_deref()),
-        column(rows, Type::TEXT_ARRAY, |(write, ..)| Content(&write.encoded.json)),
-        column(rows, Type::BYTEA_ARRAY, |(write, ..)| Content(&write.encoded.payload)),
-    ]
-}
-
-fn names<'a, N, O>(rows: &'a [(&Write, N, O)]) -> Vec<Column<'a>> {
-    vec![
-        column(rows, Type::TEXT_ARRAY, |(write, ..)| &*write.swap.id.origin),
-        column(rows, Type::TEXT_ARRAY, |(write, ..)| &*write.swap.id.scope),
-        column(rows, Type::TEXT_ARRAY, |(write, ..)| &*write.swap.id.name),
-    ]
-}
-
-fn revisions<'a, N>(rows: &'a [(&Write, N, Revision)]) -> Vec<Column<'a>> {
-    vec![
-        column(rows, Type::INT8_ARRAY, |(.., old)| old.generation.0),
-        column(rows, Type::INT8_ARRAY, |(.., old)| old.count),
+/// An array for each column, with an element for each write. Then whether the writer has keys.
+fn parameters<'a>(writes: &[&'a Write], has_keys: bool) -> [Parameter<'a>; 15] {
+    macro_rules! array {
+        ($type:ident, $value:expr) => {
+            (Box::new(writes.iter().copied().map($value).collect::<Vec<_>>()), Type::$type)
+        };
+    }
+    let new = |write: &'a Write| write.swap.new.as_ref().map(|entry| &*entry.record);
+    let inserted = |write: &'a Write| write.swap.expected.is_none().then_some(&write.swap.id);
+    [
+        array!(BYTEA_ARRAY, |it| &it.row.0[..]),
+        array!(INT8_ARRAY, |it| Some(new(it)?.revision.generation.0)),
+        array!(INT8_ARRAY, |it| Some(new(it)?.revision.count)),
+        array!(INT8_ARRAY, |it| Some(millis(new(it)?.keep.min(FOREVER)))),
+        array!(BOOL_ARRAY, |it| Some(Stage::of(new(it)?) != Stage::Open)),
+        array!(BOOL_ARRAY, |it| Some(Stage::of(new(it)?) == Stage::Tombstone)),
+        array!(TEXT_ARRAY, |it| new(it)?.key.as_deref()),
+        array!(TEXT_ARRAY, |it| Content(&it.encoded.json)),
+        array!(BYTEA_ARRAY, |it| Content(&it.encoded.payload)),
+        array!(TEXT_ARRAY, |it| Some(&*inserted(it)?.origin)),
+        array!(TEXT_ARRAY, |it| Some(&*inserted(it)?.scope)),
+        array!(TEXT_ARRAY, |it| Some(&*inserted(it)?.name)),
+        array!(INT8_ARRAY, |it| Some(it.swap.expected?.generation.0)),
+        array!(INT8_ARRAY, |it| Some(it.swap.expected?.count)),
+        (Box::new(has_keys), Type::BOOL),
     ]
 }
 

@@ -14,7 +14,7 @@ use crate::db::Opening;
 pub(super) async fn run(journal: PathBuf, copy: PathBuf) -> Result<(), SqliteError> {
     let (report, ended) = oneshot::channel();
     thread::Builder::new().name("onceward-backup".into()).spawn(move || {
-        let written = Database::open(&journal, &Opening::AsIs).and_then(|(mut database, _)| {
+        let written = Database::open(&journal, &Opening::AsIs).and_then(|mut database| {
             let written = write(&mut database, &copy);
             database.close();
             written

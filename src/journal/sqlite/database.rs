@@ -2,7 +2,7 @@
 //! another process; it fails with [`SqliteError::Locked`].
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
@@ -10,19 +10,20 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::error::{Change, SqliteError};
 use super::files::Files;
-use super::lock::{PATIENCE, WriteLock};
+use super::lock::{LOCK_TIMEOUT, WriteLock};
 use super::open;
 use super::paths::Paths;
-use super::tables::{Access, Tables, Touched};
+use super::tables::{Access, Effects, Tables};
 use crate::db::Opening;
 use crate::journal::{Durability, JournalId};
 
-const ABOUT: &str = "
+const METADATA: &str = "
     SELECT id, sealed, page_size, rootpage FROM onceward_journal, pragma_page_size, sqlite_master
     WHERE name = 'onceward_journal'";
 
 pub(super) struct Database {
     pub(super) paths: Paths,
+    pub(super) metadata: Metadata,
     connection: Connection,
     files: Files,
     lock: WriteLock,
@@ -31,6 +32,14 @@ pub(super) struct Database {
     data_version: Option<i64>,
     /// Whether this connection has changed a record since it last emptied the log.
     pub(super) needs_scrub: bool,
+}
+
+/// What was found when the journal was opened.
+#[derive(Clone)]
+pub(super) struct Metadata {
+    pub(super) path: PathBuf,
+    pub(super) id: JournalId,
+    pub(super) sealed: bool,
 }
 
 /// The log is synced here and not by SQLite, which would need two statements to switch between
@@ -44,21 +53,22 @@ struct Log {
 }
 
 impl Database {
-    /// With the journal's id, and whether it is marked as sealed.
-    pub(super) fn open(
-        path: &Path,
-        opening: &Opening,
-    ) -> Result<(Self, (JournalId, bool)), SqliteError> {
+    pub(super) fn open(path: &Path, opening: &Opening) -> Result<Self, SqliteError> {
         let paths = open::find(path, opening)?;
         let (connection, lock) = open::connect(&paths, opening)?;
         let (id, sealed, page_size, page): (_, _, u32, u32) =
-            connection.query_row(ABOUT, [], |row| row.try_into())?;
+            connection.query_row(METADATA, [], |row| row.try_into())?;
         let stamp_ends = u64::from(page) * u64::from(page_size);
         connection.busy_timeout(Duration::ZERO)?;
         let file = File::options().write(true).open(&paths.log)?;
         let mut database = Self {
             files: Files::open(&paths, stamp_ends - u64::from(page_size)..stamp_ends)?,
             log: Log { file, own_unsynced: false, others_unsynced: false, failed: false },
+            metadata: Metadata {
+                path: paths.database.clone(),
+                id: JournalId::from_bytes(id),
+                sealed,
+            },
             data_version: None,
             needs_scrub: false,
             paths,
@@ -71,7 +81,7 @@ impl Database {
         }
         // A log left by a crash looks like a checkpoint under way, which would hide an overwrite.
         let _ = database.checkpoint("PRAGMA wal_checkpoint(PASSIVE)");
-        Ok((database, (JournalId::from_bytes(id), sealed)))
+        Ok(database)
     }
 
     /// Does all of `work` or, unless the error is [`SqliteError::Commit`], none of it. After a
@@ -82,7 +92,7 @@ impl Database {
         work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<T>,
     ) -> Result<T, SqliteError> {
         self.verify()?;
-        let (output, Touched { changed, reported }) = self.commit(access, work)?;
+        let (output, Effects { changed, reported }) = self.commit(access, work)?;
         self.needs_scrub |= changed;
         self.log.own_unsynced |= changed;
         // Another process's commit shows before it is synced. No caller may act on it until then.
@@ -100,11 +110,11 @@ impl Database {
         &mut self,
         access: Access,
         work: impl FnOnce(&mut Tables<'_>) -> rusqlite::Result<T>,
-    ) -> Result<(T, Touched), SqliteError> {
+    ) -> Result<(T, Effects), SqliteError> {
         let connection = &self.connection;
         let run = |sql| connection.prepare_cached(sql)?.execute([]).map(drop);
         let writes = access != Access::Read;
-        let _held = writes.then(|| self.lock.try_acquire()).transpose()?;
+        let _guard = writes.then(|| self.lock.try_acquire()).transpose()?;
         run(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         let committed = (|| {
             let mut select = connection.prepare_cached("PRAGMA data_version")?;
@@ -117,7 +127,7 @@ impl Database {
             let mut tables = Tables::new(connection, access);
             let output = work(&mut tables)?;
             run("COMMIT").map_err(failed_commit)?;
-            Ok((output, tables.touched))
+            Ok((output, tables.effects))
         })();
         if !connection.is_autocommit() {
             run("ROLLBACK").map_err(|error| SqliteError::from(error).in_commit())?;
@@ -146,7 +156,7 @@ impl Database {
 
     /// A log that has lost its name can still be read here, and copied to the database.
     fn rescue_log(&mut self) {
-        if let Ok(_held) = self.lock.try_acquire()
+        if let Ok(_guard) = self.lock.try_acquire()
             && self.files.verify_log().is_ok()
             && let Err(error) =
                 self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
@@ -173,14 +183,14 @@ impl Database {
 
     /// Writes one snapshot of the journal into an empty file. It takes no write lock.
     pub(super) fn copy_into(&mut self, file: &Path) -> Result<(), SqliteError> {
-        self.connection.busy_timeout(PATIENCE)?;
+        self.connection.busy_timeout(LOCK_TIMEOUT)?;
         let name = file.as_os_str().as_encoded_bytes();
         self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [name])?;
         self.verify()?;
-        // Free slots are zeros, which a copy can do without.
+        // Free blocks are zeros, which a copy can do without.
         let copy = Connection::open(file)?;
         copy.execute_batch("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")?;
-        if copy.execute("DELETE FROM onceward_slots WHERE free", [])? > 0 {
+        if copy.execute("DELETE FROM onceward_blocks WHERE free", [])? > 0 {
             copy.execute_batch("VACUUM")?;
         }
         Ok(())

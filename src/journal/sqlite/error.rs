@@ -43,6 +43,10 @@ pub(super) enum Change {
     Overwritten,
     #[error("has a hard link, and each name would get a log of its own; remove the link")]
     HardLinked,
+    #[error("is open on another host, and SQLite loses writes across hosts; use PostgreSQL")]
+    OpenElsewhere,
+    #[error("is left from before a backup was restored; move it and the -shm file aside")]
+    LeftOver,
 }
 
 impl SqliteError {

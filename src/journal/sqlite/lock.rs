@@ -15,7 +15,7 @@ use super::files;
 use super::paths::{self, Paths};
 
 /// How long to wait for another process, for this lock or for SQLite's.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often to try meanwhile.
 pub(super) const POLL: Duration = Duration::from_micros(500);
 
@@ -24,7 +24,7 @@ pub(super) struct WriteLock {
     file: File,
 }
 
-pub(super) struct Held<'a>(&'a File);
+pub(super) struct Guard<'a>(&'a File);
 
 impl WriteLock {
     pub(super) fn open(paths: &Paths) -> io::Result<Self> {
@@ -32,17 +32,17 @@ impl WriteLock {
     }
 
     /// Fails at once if another holds it.
-    pub(super) fn try_acquire(&mut self) -> Result<Held<'_>, SqliteError> {
+    pub(super) fn try_acquire(&mut self) -> Result<Guard<'_>, SqliteError> {
         self.try_lock()?;
-        Ok(Held(&self.file))
+        Ok(Guard(&self.file))
     }
 
-    pub(super) fn acquire(&mut self, patience: Duration) -> Result<Held<'_>, SqliteError> {
+    pub(super) fn acquire(&mut self, timeout: Duration) -> Result<Guard<'_>, SqliteError> {
         let started = Instant::now();
         loop {
             match self.try_lock() {
-                Err(SqliteError::Locked) if started.elapsed() < patience => thread::sleep(POLL),
-                tried => return tried.map(|()| Held(&self.file)),
+                Err(SqliteError::Locked) if started.elapsed() < timeout => thread::sleep(POLL),
+                tried => return tried.map(|()| Guard(&self.file)),
             }
         }
     }
@@ -59,7 +59,7 @@ impl WriteLock {
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for Guard<'_> {
     fn drop(&mut self) {
         // If this fails, the lock still ends with the file.
         let _ = self.0.unlock();

@@ -1,20 +1,20 @@
 //! The embedded journal: many processes, one host.
 
 mod backup;
+mod batch;
+mod blocks;
 mod database;
 mod error;
 #[cfg_attr(not(unix), path = "files/unchecked.rs")]
 mod files;
-mod job;
 mod lock;
 mod open;
 mod paths;
-mod slots;
 mod store;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod worker;
+mod thread;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ use crate::operation::JournalError;
 use crate::types::invalid::ConfigError;
 
 /// A journal in a SQLite file, which any number of processes on one host may share. It must be
-/// on a local disk, not a network file system.
+/// on a local disk. On Linux, a second host that opens it over a network is refused.
 ///
 /// Calls that arrive together share one commit, and so one sync. Open it once in a process and
 /// clone it. Dropping the last clone, clients included, finishes its writes and closes the file.
@@ -75,15 +75,6 @@ impl SqliteJournal {
     /// Encrypts all that it writes from now on, and the rows that its clients queue. Records that
     /// are plain stay so until they change, or until [`rekey`](crate::Admin::rekey).
     ///
-    /// ```no_run
-    /// # use onceward::{BoxError, SqliteJournal};
-    /// # async fn open() -> Result<(), BoxError> {
-    /// let keys = std::env::var("ONCEWARD_KEYS")?.parse()?;
-    /// let journal = SqliteJournal::open("payments.db").await?.with_keys(keys)?;
-    /// # Ok(())
-    /// # }
-    /// ```
-    ///
     /// # Errors
     ///
     /// If the journal has been cloned or is in use, since the other handle would not encrypt.
@@ -94,10 +85,11 @@ impl SqliteJournal {
     }
 
     pub(crate) async fn start(path: &Path, opening: Opening) -> Result<Self, ConfigError> {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let store = SqliteStore::start(path.clone(), opening).await;
-        let failed = |why| ConfigError::new(format!("cannot open the journal {path:?}: {why}"));
-        Ok(Self(Arc::new(store.map_err(failed)?)))
+        let store = SqliteStore::start(path.to_owned(), opening).await.map_err(|why| {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+            ConfigError::new(format!("cannot open the journal {path:?}: {why}"))
+        })?;
+        Ok(Self(Arc::new(store)))
     }
 
     /// Writes a copy of the journal to a new file, while calls go on in this process and others.
@@ -120,7 +112,7 @@ impl SqliteJournal {
         let copy = path.as_ref();
         // This fails if the journal's path has come to name another file.
         self.0.flush().await?;
-        backup::run(self.0.path.clone(), copy.to_owned()).await.map_err(|why| {
+        backup::run(self.0.metadata.path.clone(), copy.to_owned()).await.map_err(|why| {
             JournalError::unavailable(format_args!("cannot back up the journal to {copy:?}: {why}"))
         })
     }

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::error::SqliteError;
 use super::files;
-use super::lock::{PATIENCE, WriteLock};
+use super::lock::{LOCK_TIMEOUT, WriteLock};
 use super::paths::Paths;
 use crate::db::sqlite::{MIGRATION_WAIT, prepare_with};
 use crate::db::{Format, FormatError, Opening, Plan};
@@ -16,14 +16,23 @@ use crate::db::{Format, FormatError, Opening, Plan};
 /// "once" in ASCII.
 const APPLICATION_ID: i32 = 0x6f6e_6365;
 
+const TABLES: &str = "SELECT count(*), max(name = 'onceward_journal'), max(name = 'settled_index')
+    FROM sqlite_master";
+/// For a new journal, and one that was made from a dump of the schema alone.
+const DRAW_ID: &str = "INSERT OR IGNORE INTO onceward_journal (one_row) VALUES (1)";
+
 const FORMAT: Format = Format {
     noun: "journal",
     version_table: "pragma_user_version",
-    data_tables: &["onceward_records", "onceward_slots", "onceward_journal"],
+    data_tables: &["onceward_records", "onceward_blocks", "onceward_journal"],
     former_tables: &["pending"],
-    schema: include_str!("schema.sql"),
+    schema: concat!(include_str!("format_2/tables.sql"), include_str!("format_2/indexes.sql")),
     schema_name: "SqliteJournal::open",
-    migrations: &[include_str!("format_2.sql")],
+    migrations: &[concat!(
+        include_str!("format_2/tables.sql"),
+        include_str!("format_2/from_1.sql"),
+        include_str!("format_2/indexes.sql")
+    )],
 };
 
 pub(super) fn find(path: &Path, opening: &Opening) -> Result<Paths, SqliteError> {
@@ -36,7 +45,7 @@ pub(super) fn find(path: &Path, opening: &Opening) -> Result<Paths, SqliteError>
     if !paths.database.is_file() {
         return Err(SqliteError::Foreign);
     }
-    files::refuse_hard_link(&paths.database, &fs::metadata(&paths.database)?)?;
+    files::check_before_opening(&paths)?;
     Ok(paths)
 }
 
@@ -47,7 +56,7 @@ pub(super) fn connect(
 ) -> Result<(Connection, WriteLock), SqliteError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(&paths.database, flags)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(LOCK_TIMEOUT)?;
     // Before anything is written or set, so that another's file stays as it is.
     let plan = FORMAT.plan(version(&*connection.unchecked_transaction()?, paths)?, opening)?;
     connection.execute_batch(
@@ -60,10 +69,11 @@ pub(super) fn connect(
     let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
     if plan != Plan::Nothing || mode != "wal" {
         let is_migration = matches!(plan, Plan::Migrate { .. });
-        let _held = lock.acquire(if is_migration { MIGRATION_WAIT } else { PATIENCE })?;
+        let _guard = lock.acquire(if is_migration { MIGRATION_WAIT } else { LOCK_TIMEOUT })?;
         prepare_with(&connection, &FORMAT, opening, |connection| version(connection, paths))?;
+        connection.execute(DRAW_ID, [])?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
-        if is_migration {
+        if is_migration && mode == "wal" {
             // The log now holds the whole journal. If a reader keeps it, the next scrub empties it.
             connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
         }
@@ -93,12 +103,16 @@ fn create_if_absent(path: &Path) -> io::Result<()> {
 /// `None` if the file holds nothing yet. It is an error if it holds anything but a journal.
 fn version(snapshot: &Connection, paths: &Paths) -> Result<Option<i32>, SqliteError> {
     let number = |sql| snapshot.query_row(sql, [], |row| row.get::<_, i32>(0));
-    let tables = number("SELECT count(*) FROM sqlite_master")?;
+    let tables: (i32, Option<bool>, Option<bool>) =
+        snapshot.query_row(TABLES, [], |row| row.try_into())?;
     // SQLite takes a file of one byte for an empty one.
     let stray_byte = fs::metadata(&paths.database)?.len() == 1;
-    match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, version @ 1..) => Ok(Some(version)),
-        (0, 0) if tables == 0 && !stray_byte => Ok(None),
+    match (number("PRAGMA application_id")?, number("PRAGMA user_version")?, tables) {
+        (APPLICATION_ID, version @ 1.., _) => Ok(Some(version)),
+        (0, 0, (0, ..)) if !stray_byte => Ok(None),
+        // A dump as SQL keeps neither number.
+        (0, 0, (_, Some(true), _)) => Ok(Some(2)),
+        (0, 0, (.., Some(true))) => Ok(Some(1)),
         _ => Err(SqliteError::Foreign),
     }
 }

@@ -10,11 +10,11 @@ use std::{fmt, io, thread};
 
 use tokio::sync::oneshot;
 
-use super::database::Database;
+use super::batch::{Reply, Task};
+use super::database::{Database, Metadata};
 use super::error::SqliteError;
-use super::job::{Job, Reply};
-use super::tables::{Access, SwappedRow, Tables, Undone};
-use super::worker::{Chore, Message, Worker};
+use super::tables::{Access, SwappedRow, Tables, TaskError};
+use super::thread::{JournalThread, Maintenance, Message};
 use crate::crypto::Keys;
 use crate::db::Opening;
 use crate::journal::store::{
@@ -27,33 +27,28 @@ use crate::operation::{JournalError, RecordId, Snapshot};
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct SqliteStore {
-    pub(super) path: PathBuf,
+    pub(super) metadata: Metadata,
     pub(super) keys: Keys,
-    id: JournalId,
-    found_sealed: bool,
     queue: Sender<Message>,
     /// Disconnects when a drop need wait no longer.
     closed: Mutex<Receiver<()>>,
 }
 
 impl SqliteStore {
-    /// `path` is absolute.
     pub(super) async fn start(path: PathBuf, opening: Opening) -> Result<Self, SqliteError> {
         let (queue, messages) = mpsc::channel();
         let (closing, closed) = mpsc::channel();
         let (report, opened) = oneshot::channel();
-        let file = path.clone();
-        let run = move || match Database::open(&file, &opening) {
+        let run = move || match Database::open(&path, &opening) {
             Err(error) => drop(report.send(Err(error))),
-            Ok((database, about)) => {
-                let _ = report.send(Ok(about));
-                Worker::new(database).serve(&messages, closing);
+            Ok(database) => {
+                let _ = report.send(Ok(database.metadata.clone()));
+                JournalThread::new(database).serve(&messages, closing);
             }
         };
         thread::Builder::new().name("onceward-journal".into()).spawn(run)?;
-        let (id, found_sealed) = opened.await.map_err(io::Error::other)??;
-        let (keys, closed) = (Keys::default(), Mutex::new(closed));
-        Ok(Self { path, keys, id, found_sealed, queue, closed })
+        let metadata = opened.await.map_err(io::Error::other)??;
+        Ok(Self { metadata, keys: Keys::default(), queue, closed: Mutex::new(closed) })
     }
 
     /// Queues the message at once, so it is acted on even if the future is dropped.
@@ -66,25 +61,25 @@ impl SqliteStore {
 
     fn select<T: Send + 'static>(
         &self,
-        run: impl Fn(&mut Tables<'_>) -> Result<T, Undone> + Send + 'static,
+        run: impl Fn(&mut Tables<'_>) -> Result<T, TaskError> + Send + 'static,
     ) -> StoreFuture<T> {
-        self.ask(|reply| Message::Job(Job::new(Access::Read, None, run, reply)))
+        self.ask(|reply| Message::Task(Task::new(Access::Read, None, run, reply)))
     }
 
     fn write<T: Send + 'static>(
         &self,
         durability: Durability,
         record: Option<RecordId>,
-        run: impl Fn(&mut Tables<'_>, &Keys) -> Result<T, Undone> + Send + 'static,
+        run: impl Fn(&mut Tables<'_>, &Keys) -> Result<T, TaskError> + Send + 'static,
     ) -> StoreFuture<T> {
         let (access, keys) = (Access::Write(durability), self.keys());
-        self.ask(|reply| Message::Job(Job::new(access, record, move |it| run(it, &keys), reply)))
+        self.ask(|reply| Message::Task(Task::new(access, record, move |it| run(it, &keys), reply)))
     }
 }
 
 impl Store for SqliteStore {
     fn id(&self) -> JournalId {
-        self.id
+        self.metadata.id
     }
 
     fn facts(&self) -> StoreFuture<Vec<String>> {
@@ -137,7 +132,7 @@ impl Store for SqliteStore {
     }
 
     fn scrub(&self) -> StoreFuture<()> {
-        self.ask(|reply| Message::Chore(Chore::Scrub, reply))
+        self.ask(|reply| Message::Maintenance(Maintenance::Scrub, reply))
     }
 
     fn keys(&self) -> Keys {
@@ -145,7 +140,7 @@ impl Store for SqliteStore {
     }
 
     fn was_found_sealed(&self) -> bool {
-        self.found_sealed
+        self.metadata.sealed
     }
 
     #[cfg(feature = "encryption")]
@@ -154,11 +149,11 @@ impl Store for SqliteStore {
     }
 
     fn try_scrub(&self) -> StoreFuture<()> {
-        self.ask(|reply| Message::Chore(Chore::TryScrub, reply))
+        self.ask(|reply| Message::Maintenance(Maintenance::TryScrub, reply))
     }
 
     fn flush(&self) -> StoreFuture<()> {
-        self.ask(|reply| Message::Chore(Chore::Flush, reply))
+        self.ask(|reply| Message::Maintenance(Maintenance::Flush, reply))
     }
 }
 
@@ -173,6 +168,6 @@ impl Drop for SqliteStore {
 
 impl fmt::Debug for SqliteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.fmt(f)
+        self.metadata.path.fmt(f)
     }
 }

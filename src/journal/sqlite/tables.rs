@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, named_params, params};
 
-use super::slots::Slot;
+use super::blocks::Block;
 use crate::crypto::Keys;
 use crate::journal::Durability;
 use crate::journal::row::{self, Encoded, LISTING_STEP, Row};
@@ -17,15 +17,15 @@ use crate::operation::{
 const PRUNING_STEP: usize = 64;
 
 const LOCATE: &str = "
-    SELECT generation, revision, created, updated, id, stage, slot, record_length, payload_length
+    SELECT generation, revision, created, updated, id, stage, block, record_length, payload_length
     FROM onceward_records WHERE name = ? AND scope = ? AND origin = ?";
 const INSERT: &str = "
-    INSERT INTO onceward_records (stage, revision, updated, keep, slot, record_length,
+    INSERT INTO onceward_records (stage, revision, updated, keep, block, record_length,
         payload_length, key, generation, created, origin, scope, name)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 /// It leaves the indexes of names and keys alone.
 const UPDATE: &str = "
-    UPDATE onceward_records SET stage = ?, revision = ?, updated = ?, keep = ?, slot = ?,
+    UPDATE onceward_records SET stage = ?, revision = ?, updated = ?, keep = ?, block = ?,
         record_length = ?, payload_length = ?
     WHERE id = ? AND key IS ? AND generation = ?";
 const DELETE: &str = "DELETE FROM onceward_records WHERE id = ?";
@@ -38,7 +38,7 @@ macro_rules! listing {
     ($rows:literal, $beyond:literal, $order:literal) => {
         concat!(
             "SELECT generation, revision, created, updated, since, id, origin, scope, name,
-                 (SELECT substr(content, 1, record_length) FROM onceward_slots WHERE id = slot)
+                 (SELECT substr(content, 1, record_length) FROM onceward_blocks WHERE id = block)
              FROM onceward_records ",
             $rows,
             " AND stage = :stage AND origin = coalesce(:origin, origin)
@@ -66,8 +66,8 @@ const BY_NAME_OR_KEY: [&str; 2] = listing!(
 /// As a listing, but gives a record only where it is due.
 const OLD: &str = "
     SELECT generation, revision, created, updated, since, id, origin, scope, name,
-        (SELECT substr(content, 1, record_length) FROM onceward_slots
-         WHERE id = slot AND (NOT :honour_keep OR keep <= :now - updated))
+        (SELECT substr(content, 1, record_length) FROM onceward_blocks
+         WHERE id = block AND (NOT :honour_keep OR keep <= :now - updated))
     FROM onceward_records
     WHERE stage = 'settled' AND since <= :cutoff AND (since, id) > (:since, :id)
     ORDER BY since, id LIMIT :limit";
@@ -96,14 +96,14 @@ pub(super) enum Access {
 
 /// What a transaction did.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Touched {
+pub(super) struct Effects {
     pub(super) changed: bool,
     /// It told a caller what it found.
     pub(super) reported: bool,
 }
 
 /// Why a piece of work on the tables was not done.
-pub(super) enum Undone {
+pub(super) enum TaskError {
     /// It would write, and the transaction only reads.
     NeedsLock,
     /// It has written nothing, so the work beside it can be committed.
@@ -111,7 +111,7 @@ pub(super) enum Undone {
     Failed(rusqlite::Error),
 }
 
-impl From<rusqlite::Error> for Undone {
+impl From<rusqlite::Error> for TaskError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Failed(error)
     }
@@ -128,35 +128,35 @@ pub(super) enum SwappedRow {
 struct Found {
     row: i64,
     head: Replaced,
-    slot: Slot,
+    block: Block,
 }
 
 /// The tables, within one transaction.
 pub(super) struct Tables<'a> {
     connection: &'a Connection,
     access: Access,
-    pub(super) touched: Touched,
+    pub(super) effects: Effects,
 }
 
 impl<'a> Tables<'a> {
     pub(super) fn new(connection: &'a Connection, access: Access) -> Self {
-        Self { connection, access, touched: Touched::default() }
+        Self { connection, access, effects: Effects::default() }
     }
 
     #[cfg(feature = "encryption")]
-    pub(super) fn unmark_sealed(&mut self, keys: &Keys) -> Result<(), Undone> {
+    pub(super) fn unmark_sealed(&mut self, keys: &Keys) -> Result<(), TaskError> {
         self.begin_write(keys)?;
         Ok(self.execute(UNMARK_SEALED, []).map(drop)?)
     }
 
-    pub(super) fn facts(&mut self) -> Result<Vec<String>, Undone> {
-        self.touched.reported = true;
+    pub(super) fn facts(&mut self) -> Result<Vec<String>, TaskError> {
+        self.effects.reported = true;
         let mut select = self.connection.prepare_cached(FACTS)?;
         Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_>>()?)
     }
 
-    pub(super) fn add_fact(&mut self, keys: &Keys, fact: &str) -> Result<(), Undone> {
-        self.touched.reported = true;
+    pub(super) fn add_fact(&mut self, keys: &Keys, fact: &str) -> Result<(), TaskError> {
+        self.effects.reported = true;
         if !self.connection.prepare_cached(HAS_FACT)?.exists([fact])? {
             self.begin_write(keys)?;
             self.execute(ADD_FACT, [fact])?;
@@ -164,7 +164,7 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
-    pub(super) fn read(&mut self, id: &RecordId) -> Result<Option<Row>, Undone> {
+    pub(super) fn read(&mut self, id: &RecordId) -> Result<Option<Row>, TaskError> {
         Ok(self.load(id, self.locate(id, now())?)?)
     }
 
@@ -174,7 +174,7 @@ impl<'a> Tables<'a> {
         keys: &Keys,
         swap: &Swap,
         encoded: &Encoded,
-    ) -> Result<SwappedRow, Undone> {
+    ) -> Result<SwappedRow, TaskError> {
         let (id, now) = (&swap.id, now());
         let old = self.locate(id, now)?;
         if old.map(|old| old.head.revision) != swap.expected {
@@ -189,7 +189,7 @@ impl<'a> Tables<'a> {
             (_, Some(new)) => self.put(id, old, new, encoded)?,
             (Some(old), None) => {
                 self.execute(DELETE, [old.row])?;
-                old.slot.free(self.connection)?;
+                old.block.free(self.connection)?;
             }
             (None, None) => {}
         }
@@ -200,7 +200,7 @@ impl<'a> Tables<'a> {
         &mut self,
         filter: &Filter,
         after: Cursor,
-    ) -> Result<Vec<(Cursor, Row)>, Undone> {
+    ) -> Result<Vec<(Cursor, Row)>, TaskError> {
         let Filter { stage, origin, scope, name_or_key, order, .. } = filter;
         let select = match (stage, origin, scope.as_deref()) {
             _ if name_or_key.is_some() => BY_NAME_OR_KEY,
@@ -216,15 +216,15 @@ impl<'a> Tables<'a> {
         Ok(self.rows(select[usize::from(*order == Order::NewestFirst)], values)?)
     }
 
-    pub(super) fn tally(&mut self) -> Result<Tally, Undone> {
-        self.touched.reported = true;
+    pub(super) fn tally(&mut self) -> Result<Tally, TaskError> {
+        self.effects.reported = true;
         let mut select = self.connection.prepare_cached(TALLY)?;
         let (open, created): (i64, Option<i64>) = select.query_row([], |row| row.try_into())?;
         let oldest = created.map(|created| now().since(Timestamp(created)));
         Ok(Tally { open: open.unsigned_abs(), oldest })
     }
 
-    pub(super) fn count_settled(&self, within: Duration) -> Result<u64, Undone> {
+    pub(super) fn count_settled(&self, within: Duration) -> Result<u64, TaskError> {
         let since = now().0.saturating_sub(millis(within));
         let count: i64 = self.connection.query_row(COUNT_SETTLED, [since], |row| row.get(0))?;
         Ok(count.unsigned_abs())
@@ -235,7 +235,7 @@ impl<'a> Tables<'a> {
         keys: &Keys,
         prune: Prune,
         after: Cursor,
-    ) -> Result<Pruned, Undone> {
+    ) -> Result<Pruned, TaskError> {
         let (Cursor(since, id), now) = (after.or_start(Order::OldestFirst), now().0);
         let values = named_params! {
             ":cutoff": now.saturating_sub(millis(prune.older_than)), ":now": now,
@@ -247,7 +247,7 @@ impl<'a> Tables<'a> {
         for (_, row) in old.into_iter().filter(|(_, row)| !row.json.is_empty()) {
             self.begin_write(keys)?;
             let Some(swap) = row::pruning(keys, row) else { continue };
-            let encoded = row::encode(keys, &swap).map_err(Undone::Refused)?;
+            let encoded = row::encode(keys, &swap).map_err(TaskError::Refused)?;
             self.swap(keys, &swap, &encoded)?;
             pruned.removed += 1;
         }
@@ -255,14 +255,14 @@ impl<'a> Tables<'a> {
     }
 
     /// All the work in a transaction has the same keys.
-    fn begin_write(&mut self, keys: &Keys) -> Result<(), Undone> {
+    fn begin_write(&mut self, keys: &Keys) -> Result<(), TaskError> {
         if self.access == Access::Read {
-            return Err(Undone::NeedsLock);
+            return Err(TaskError::NeedsLock);
         }
         let writer =
             named_params! { ":seals": keys.sealing().is_some(), ":has_keys": keys.has_ring() };
-        self.touched.changed = self.touched.changed || self.execute(STAMP, writer)? > 0;
-        if self.touched.changed { Ok(()) } else { Err(Undone::Refused(row::needs_keys())) }
+        self.effects.changed = self.effects.changed || self.execute(STAMP, writer)? > 0;
+        if self.effects.changed { Ok(()) } else { Err(TaskError::Refused(row::needs_keys())) }
     }
 
     fn locate(&self, id: &RecordId, now: Timestamp) -> Result<Option<Found>> {
@@ -271,17 +271,17 @@ impl<'a> Tables<'a> {
             let ((revision, times), name) = (head(row, now)?, row.get_ref(5)?.as_str()?);
             let stage = Stage::ALL.into_iter().find(|&stage| stage_name(stage) == name);
             let head = Replaced { revision, times, stage: stage.unwrap_or(Stage::Open) };
-            let slot =
-                Slot { id: row.get(6)?, record_length: row.get(7)?, payload_length: row.get(8)? };
-            Ok(Found { row: row.get(4)?, head, slot })
+            let block =
+                Block { id: row.get(6)?, record_length: row.get(7)?, payload_length: row.get(8)? };
+            Ok(Found { row: row.get(4)?, head, block })
         });
         found.optional()
     }
 
     fn load(&mut self, id: &RecordId, found: Option<Found>) -> Result<Option<Row>> {
-        self.touched.reported = true;
-        let Some(Found { head, slot, .. }) = found else { return Ok(None) };
-        let (json, payload) = slot.read(self.connection)?;
+        self.effects.reported = true;
+        let Some(Found { head, block, .. }) = found else { return Ok(None) };
+        let (json, payload) = block.read(self.connection)?;
         Ok(Some(Row { id: id.clone(), revision: head.revision, json, payload, times: head.times }))
     }
 
@@ -295,15 +295,15 @@ impl<'a> Tables<'a> {
         let (record, Times { created, updated, .. }) = (new.record(), new.times);
         let (stage, keep) = (stage_name(Stage::of(record)), millis(record.keep));
         let Revision { generation: Generation(generation), count } = record.revision;
-        let slot = Slot::write(self.connection, old.map(|old| old.slot), content)?;
+        let block = Block::write(self.connection, old.map(|old| old.block), content)?;
         let changing = params![
             stage,
             count,
             updated.0,
             keep,
-            slot.id,
-            slot.record_length,
-            slot.payload_length
+            block.id,
+            block.record_length,
+            block.payload_length
         ];
         if let Some(old) = old {
             let same = params![old.row, record.key, generation];
@@ -317,7 +317,7 @@ impl<'a> Tables<'a> {
     }
 
     fn rows(&mut self, select: &str, values: impl Params) -> Result<Vec<(Cursor, Row)>> {
-        self.touched.reported = true;
+        self.effects.reported = true;
         let (mut select, now) = (self.connection.prepare_cached(select)?, now());
         let rows = select.query_map(values, |row| {
             let (revision, times) = head(row, now)?;

@@ -5,11 +5,14 @@ use std::time::{Duration, UNIX_EPOCH};
 use futures_util::future::join_all;
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
-use onceward::{Admin, ErrorKind, Outcome, PostgresJournal, Url};
+use onceward::{Admin, ErrorKind, Finding, Outcome, PostgresJournal, Url};
 
 use super::{client, refusal};
-use crate::fixture::{assert_ends, charge, leave_open, status};
+use crate::fixture::{assert_ends, charge, eventually, leave_open, status};
+use crate::support::clients;
 use crate::support::postgres::Schema;
+
+const SESSIONS: &str = "pg_stat_activity WHERE usename = current_schema";
 
 /// The URL of a new role that may use the schema, and has these settings.
 async fn role(schema: &Schema, settings: &[&str]) -> String {
@@ -141,6 +144,8 @@ async fn calls_wait_for_the_connections_that_a_role_may_have() {
 
     assert_eq!(server.effects(), 60);
     assert_eq!(schema.count("onceward_records WHERE settled").await, 60);
+    // Another process can then have one.
+    eventually(async || schema.count(SESSIONS).await == 1).await;
 }
 
 #[tokio::test]
@@ -169,7 +174,7 @@ async fn racing_callers_succeed_where_the_default_is_serializable() {
     }
 
     assert_eq!(server.effects(), 10);
-    assert!(schema.count("pg_stat_activity WHERE usename = current_schema").await <= 6);
+    assert!(schema.count(SESSIONS).await <= 6);
 }
 
 #[tokio::test]
@@ -279,12 +284,14 @@ async fn a_journal_and_an_outbox_work_on_one_connection() {
         let client = client(&server, &url).await;
         let outbox = onceward::Outbox::postgres(format!("{url}{other_url}")).await.unwrap();
 
-        for n in 0..3 {
-            outbox.push(charge(&client, &n.to_string()).queue().encode().unwrap()).await.unwrap();
+        for round in 1..=3 {
+            let row = charge(&client, &round.to_string()).queue().encode().unwrap();
+            // A connection that has just been dropped may still fail one statement.
+            eventually(async || outbox.push(row.clone()).await.is_ok()).await;
+            eventually(async || client.worker(outbox.clone()).drain().await.is_ok()).await;
+            assert_eq!(server.effects(), round);
+            schema.run(&format!("SELECT pg_terminate_backend(pid) FROM {SESSIONS}")).await;
         }
-        client.worker(outbox).drain().await.unwrap();
-
-        assert_eq!(server.effects(), 3);
     }
 }
 
@@ -306,4 +313,24 @@ async fn a_name_that_the_databases_encoding_lacks_is_refused_with_that_cause() {
     assert!(error.to_string().contains(r#"no equivalent in encoding "LATIN1""#), "{error}");
     assert!(charge(&client, "gift/José").send().await.unwrap().is_success());
     assert_eq!(server.requests().len(), 1);
+
+    // Only names are limited, and not what is said of them.
+    let note = "Łukasz looked 🔍";
+    leave_open(&server, LoseAck, [charge(&client, "a")]).await;
+    let seen = status(&client, "a").await.revision();
+    client.resolve("a", seen, Finding::applied(note)).await.unwrap();
+    assert_eq!(status(&client, "a").await.note(), Some(note));
+}
+
+#[test]
+fn it_outlives_the_runtime_that_opened_it() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let Some(schema) = runtime().block_on(Schema::new()) else { return };
+    let journal = runtime().block_on(schema.open());
+
+    runtime().block_on(async {
+        let server = TestServer::start().await;
+        let client = clients::keyed(server.url()).journal(journal).build().unwrap();
+        assert!(charge(&client, "a").send().await.unwrap().is_success());
+    });
 }

@@ -7,6 +7,7 @@ mod pooler;
 mod proxy;
 mod tls;
 mod transactions;
+mod urls;
 
 use onceward::testing::TestServer;
 use onceward::{Client, PostgresJournal};

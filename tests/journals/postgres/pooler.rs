@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
-use onceward::{Admin, PostgresJournal};
+use onceward::{Admin, PostgresJournal, Url};
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use super::{client, refusal};
 use crate::fixture::{charge, leave_open, send_all};
 use crate::support::child::{self, Child};
-use crate::support::postgres::{self, Pooler, Schema};
+use crate::support::postgres::{self, Cluster, Pooler, Schema};
 use crate::support::trace::Recorder;
 
 const DROPS_OPTIONS: &str = "ignore_startup_parameters = options";
@@ -88,7 +90,6 @@ async fn it_neither_changes_a_shared_session_nor_minds_what_others_set() {
     assert_eq!(session().await, before);
 }
 
-/// Release 0.1 used the pooler's path, so its records are in `public`.
 #[tokio::test]
 async fn a_journal_made_under_a_dropped_path_is_not_forgotten() {
     let Some((url, sql)) = database().await else { return };
@@ -129,14 +130,63 @@ async fn a_path_that_another_client_left_behind_starts_no_journal() {
 #[tokio::test]
 async fn a_second_journal_in_a_database_is_created_with_a_warning() {
     let Some((url, _)) = database().await else { return };
-    let warnings = async |url: &str| -> Vec<String> {
-        Child::spawn("postgres::pooler::connect_as_child", &url).report().await
-    };
     assert_eq!(warnings(&in_billing(&url)).await, [""; 0]);
 
     let warnings = warnings(&url).await;
 
     assert!(matches!(&warnings[..], [only] if only.contains(r#""billing""#)), "{warnings:?}");
+}
+
+#[tokio::test]
+async fn fsync_off_brings_a_warning_except_on_neon() {
+    let Some(cluster) = Cluster::new() else { return };
+    let sql = postgres::connect(&cluster.url()).await;
+    sql.batch_execute("ALTER SYSTEM SET fsync = off").await.unwrap();
+    cluster.crash();
+    cluster.start();
+    let as_neon = format!("{}?options=-cneon.timeline_id%3D1", cluster.url());
+
+    assert_eq!(warnings(&as_neon).await, [""; 0]);
+    let warnings = warnings(&cluster.url()).await;
+    assert!(matches!(&warnings[..], [only] if only.contains("fsync off")), "{warnings:?}");
+}
+
+#[tokio::test]
+async fn options_are_left_out_for_a_proxy_that_refuses_them_as_rds_proxy_does() {
+    const REFUSAL: &str = "SFATAL\0C0A000\0MFeature not supported: RDS Proxy currently doesn’t \
+        support command-line options.\0\0";
+    async fn relay(mut client: TcpStream, port: u16) -> io::Result<()> {
+        let length = client.read_u32().await?;
+        let mut startup = vec![0; length as usize - 4];
+        client.read_exact(&mut startup).await?;
+        if String::from_utf8_lossy(&startup).contains("\0options\0") {
+            let length = (REFUSAL.len() as u32 + 4).to_be_bytes();
+            return client.write_all(&[b"E", &length[..], REFUSAL.as_bytes()].concat()).await;
+        }
+        let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+        server.write_all(&[&length.to_be_bytes(), &startup[..]].concat()).await?;
+        io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+    }
+    let Some(schema) = Schema::new().await else { return };
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut url = Url::parse(&format!("{}&sslmode=disable", schema.url)).unwrap();
+    let port = url.port().unwrap();
+    url.set_port(Some(proxy.local_addr().unwrap().port())).unwrap();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = proxy.accept().await {
+            tokio::spawn(relay(client, port));
+        }
+    });
+    let server = TestServer::start().await;
+
+    assert!(charge(&client(&server, url.as_str()).await, "a").send().await.unwrap().is_success());
+
+    assert_eq!(schema.count("onceward_records WHERE settled").await, 1);
+}
+
+/// What a process logs as it connects.
+async fn warnings(url: &str) -> Vec<String> {
+    Child::spawn("postgres::pooler::connect_as_child", &url).report().await
 }
 
 #[tokio::test]

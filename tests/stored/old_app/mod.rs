@@ -57,7 +57,11 @@ async fn it_fails_from_the_migration_on_and_nothing_is_lost_or_repeated() {
         rows += usize::from(old.order("queue late-row").await);
         drop(old.0.stdin.take());
         assert!(old.0.wait().await.unwrap().success());
+        let files =
+            || ["", "-wal"].map(|end| std::fs::read(database.places()[1].clone() + end).ok());
+        let before = files();
         let restarted = OldApp::command(&server, &database).output().await.unwrap();
+        assert!(files() == before, "the refused journal was changed");
         assert!(String::from_utf8_lossy(&restarted.stderr).contains("from a newer release"));
         assert_eq!(server.requests().len(), sent);
 

@@ -109,49 +109,15 @@ fn the_search_path_is_found_however_it_is_written() {
 }
 
 #[test]
-#[cfg(unix)]
-fn a_host_or_port_in_the_query_replaces_the_urls_own() {
-    for (url, place) in [
-        ("localhost/db?host=/cloudsql/x", "/cloudsql/x:5432/db"),
-        ("localhost:1/db?port=2", "localhost:2/db"),
-        ("localhost:1/db?host=a,b&dbname=other", "a:1,b:1/other"),
-        ("a:1,[::1]:2,c/db", "a:1,::1:2,c:5432/db"),
-        ("%2Frun%2Fpostgresql/db", "/run/postgresql:5432/db"),
-    ] {
-        assert_eq!(parse(&format!("postgres://{url}")).to_string(), format!("postgres://{place}"));
-    }
+fn a_list_of_hosts_is_read() {
+    let place = |url| parse(url).to_string();
+    assert_eq!(place("postgres://z:1/db?host=a,b&dbname=other"), "postgres://a:1,b:1/other");
+    assert_eq!(place("postgres://a:1,[::1]:2,c/db"), "postgres://a:1,::1:2,c:5432/db");
 }
 
 #[test]
-fn the_strings_of_other_drivers_mean_what_they_do_there() {
-    for (url, path) in [
-        ("postgresql://app:it's@db/shop?schema=Billing&pool_timeout=5", "\"Billing\""),
-        ("postgres://app:it%27s@db/shop?search_path=a,b&pool_min_conns=2", "a,b"),
-        ("jdbc:postgresql://db/shop?user=app&password=it's&currentSchema=a", "a"),
-        ("postgresql+asyncpg://app:it's@db/shop?ssl=require&options=-csearch_path=a", "a"),
-        (r"host=db user = app  password='it\'s' dbname=shop search_path='a, b'", "a, b"),
-    ] {
-        let address = parse(url);
-        assert_eq!(address.to_string(), "postgres://db:5432/shop", "{url}");
-        assert_eq!(address.config().get_user(), Some("app"), "{url}");
-        assert_eq!(address.config().get_password(), Some(&b"it's"[..]), "{url}");
-        assert_eq!(address.options.search_path.as_deref(), Some(path));
+fn a_certificate_is_checked_where_the_urls_own_driver_checks_it() {
+    for url in ["postgres://db/shop?sslaccept=strict", "jdbc:postgresql://db/shop?ssl=true"] {
+        assert_eq!(parse(url).tls.trust, Trust::System, "{url}");
     }
-    assert_eq!(parse("postgres://db/shop?sslaccept=strict").tls.trust, Trust::System);
-}
-
-#[test]
-fn variables_fill_in_a_login_but_never_lead_a_url_elsewhere() {
-    let parse = |url| {
-        let variable = |name: &str| match name {
-            "PGPORT" => Some("7".into()),
-            "PGHOST" | "PGDATABASE" | "PGPASSWORD" => Some(name.to_lowercase()),
-            _ => None,
-        };
-        Address::of(settings::parse(url, variable).unwrap()).unwrap()
-    };
-    assert_eq!(parse("postgres://").to_string(), "postgres://pghost:7/pgdatabase");
-    assert_eq!(parse("postgres://db").to_string(), "postgres://db:5432/");
-    assert_eq!(parse("postgres://app@db").config().get_password(), Some(&b"pgpassword"[..]));
-    assert_eq!(parse("postgres://app:own@db").config().get_password(), Some(&b"own"[..]));
 }

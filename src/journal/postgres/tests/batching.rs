@@ -5,7 +5,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::Told::{Done, Failed, Lost};
+use super::Answer::{Done, Failed, Lost};
 use super::*;
 
 #[tokio::test]
@@ -13,7 +13,7 @@ async fn a_lone_write_is_one_transaction() {
     let Some(Fixture { proxy, store, .. }) = Fixture::new().await else { return };
 
     for (from, to) in [(None, Some(0)), (Some(0), Some(1)), (Some(1), None)] {
-        assert_eq!(told(store.swap(swap("a", from, to)).await), Done(to));
+        assert_eq!(answer(store.swap(swap("a", from, to)).await), Done(to));
         assert_eq!(proxy.take_transactions(), 1);
     }
 }
@@ -22,7 +22,7 @@ async fn a_lone_write_is_one_transaction() {
 async fn waiting_writes_share_transactions_and_so_do_reads() {
     let Some(Fixture { schema, proxy, store }) = Fixture::new().await else { return };
 
-    assert!(swap_all(&store, (0..256).map(insert)).await.iter().all(|told| *told == Done(Some(0))));
+    assert!(swap_all(&store, (0..256).map(insert)).await.iter().all(|it| *it == Done(Some(0))));
     assert!(proxy.take_transactions() <= 16);
 
     let mixed = |n: usize| match n % 5 {
@@ -46,47 +46,14 @@ async fn waiting_writes_share_transactions_and_so_do_reads() {
 }
 
 #[tokio::test]
-async fn swaps_on_one_name_are_answered_in_order() {
+async fn swaps_that_race_for_one_name_share_what_the_first_learns() {
     let Some(Fixture { proxy, store, .. }) = Fixture::new().await else { return };
-    let story = [
-        (Some(0), Some(1), Lost(None)),
-        (None, Some(0), Done(Some(0))),
-        (None, Some(9), Lost(Some(0))),
-        (Some(0), Some(1), Done(Some(1))),
-        (Some(0), Some(2), Lost(Some(1))),
-        (None, None, Lost(Some(1))),
-        (Some(1), None, Done(None)),
-        (Some(1), None, Lost(None)),
-        (None, None, Done(None)),
-    ];
-    let (swaps, expected): (Vec<_>, Vec<_>) =
-        story.into_iter().map(|(from, to, told)| (swap("a", from, to), told)).unzip();
-    assert_eq!(swap_all(&store, swaps).await, expected);
-    proxy.take_transactions();
 
     let answers = swap_all(&store, (0..200).map(|n| swap("b", None, Some(n)))).await;
 
     assert_eq!(answers[0], Done(Some(0)));
-    assert!(answers[1..].iter().all(|told| *told == Lost(Some(0))));
+    assert!(answers[1..].iter().all(|it| *it == Lost(Some(0))));
     assert!(proxy.take_transactions() <= 3);
-}
-
-#[tokio::test]
-async fn a_settled_record_may_change_in_any_way() {
-    let Some(Fixture { schema, store, proxy: _proxy }) = Fixture::new().await else { return };
-    store.swap(insert("a")).await.unwrap();
-    schema.run("UPDATE onceward_records SET created = '2001-01-01', updated = '2002-02-02'").await;
-    let mut change = swap("a", Some(0), Some(1));
-    let new = change.new.as_mut().unwrap();
-    Arc::make_mut(&mut new.record).key = Some("another".into());
-    Arc::make_mut(&mut new.record).keep *= 2;
-    new.payload = "new".into();
-
-    assert_eq!(told(store.swap(change).await), Done(Some(1)));
-
-    let changed = "onceward_records WHERE key = 'another' AND keep = '2 min' AND payload = 'new'
-        AND record LIKE '%another%' AND created = '2001-01-01' AND updated = '2002-02-02'";
-    assert_eq!(schema.count(changed).await, 1);
 }
 
 #[tokio::test]
@@ -108,12 +75,12 @@ async fn a_batch_whose_ack_is_lost_says_so_and_is_not_sent_again() {
 
     let in_doubt = Failed { may_have_written: true };
     assert!(answers.contains(&in_doubt));
-    assert!(answers.iter().all(|told| *told == in_doubt || *told == Done(Some(0))));
+    assert!(answers.iter().all(|it| *it == in_doubt || *it == Done(Some(0))));
     assert_eq!(schema.count("tries WHERE last_value = 100").await, 1);
 }
 
-/// Three hosts write the same names in other orders. A fourth sends what release 0.1 sends: one
-/// row in each transaction, which waits for any lock.
+/// Three hosts write the same names in other orders. Another session changes one row in each
+/// transaction, and waits for any lock.
 #[tokio::test]
 async fn hosts_neither_deadlock_nor_both_win_at_any_isolation() {
     const NAMES: usize = 12;
@@ -130,8 +97,8 @@ async fn hosts_neither_deadlock_nor_both_win_at_any_isolation() {
                 FOR EACH ROW EXECUTE FUNCTION dawdle()";
         schema.run(dawdle).await;
         let hosts = [store, open(&proxy.url).await, open(&proxy.url).await];
-        let old = support::connect(&proxy.url).await;
-        old.batch_execute("SET default_transaction_isolation = 'read committed'").await.unwrap();
+        let other = support::connect(&proxy.url).await;
+        other.batch_execute("SET default_transaction_isolation = 'read committed'").await.unwrap();
         let mut random = StdRng::seed_from_u64(SEED);
 
         for round in 0..8 {
@@ -150,12 +117,12 @@ async fn hosts_neither_deadlock_nor_both_win_at_any_isolation() {
             let touched = format!("{}/{}", round.saturating_sub(1), random.random_range(0..NAMES));
             let touch = "UPDATE onceward_records SET key = key WHERE name = $1";
             let (answers, touched) =
-                tokio::join!(join_all(races), async { old.execute(touch, &[&touched]).await });
+                tokio::join!(join_all(races), async { other.execute(touch, &[&touched]).await });
 
             touched.unwrap();
             let answers = || answers.iter().flatten();
-            assert!(!answers().any(|told| matches!(told, Failed { .. })), "seed {SEED}");
-            let won = answers().filter(|told| matches!(told, Done(_))).count();
+            assert!(!answers().any(|it| matches!(it, Failed { .. })), "seed {SEED}");
+            let won = answers().filter(|it| matches!(it, Done(_))).count();
             assert_eq!(won, steps.len(), "seed {SEED}, {isolation}");
         }
         assert_eq!(proxy.deadlocks(), 0, "seed {SEED}, {isolation}");

@@ -8,19 +8,16 @@ mod ordering;
 mod proxy;
 #[allow(dead_code, reason = "other tests use the rest")]
 #[path = "../../../../tests/support/postgres.rs"]
-mod support;
+pub(crate) mod support;
 
 use std::sync::{Arc, mpsc};
-
-use bytes::Bytes;
-use serde_json::json;
 
 use self::proxy::Proxy;
 use self::support::Schema;
 use super::{PostgresJournal, PostgresStore};
 use crate::journal::Durability;
-use crate::journal::store::{Store, Swap, Swapped};
-use crate::operation::{Entry, Generation, JournalError, RecordId, Revision, Snapshot};
+use crate::journal::store::{Store, Swap};
+use crate::journal::tests::{Answer, answer, count, edited, id, insert, swap};
 
 struct Fixture {
     schema: Schema,
@@ -54,58 +51,7 @@ fn at_once<T>(store: &PostgresStore, ask: impl FnOnce() -> T) -> T {
     ask()
 }
 
-fn id(name: impl ToString) -> RecordId {
-    RecordId {
-        origin: "https://pay.example".into(),
-        scope: "".into(),
-        name: name.to_string().into(),
-    }
-}
-
-fn revision(count: i64) -> Revision {
-    Revision { generation: Generation(7), count }
-}
-
-/// A settled record.
-fn entry(revision: Revision, payload: Bytes) -> Entry {
-    let record = json!({
-        "revision": revision, "class": "keyed", "named": true, "fingerprint": "unique",
-        "keep": { "secs": 60, "nanos": 0 }, "state": { "applied": {} },
-    });
-    Entry { record: serde_json::from_value(record).unwrap(), payload }
-}
-
-/// From one revision count to another. `None` is no record.
-fn swap(name: impl ToString, from: Option<i64>, to: Option<i64>) -> Swap {
-    let new = to.map(|count| entry(revision(count), name.to_string().into()));
-    Swap { id: id(name), expected: from.map(revision), new, durability: Durability::Synced }
-}
-
-fn insert(name: impl ToString) -> Swap {
-    swap(name, None, Some(0))
-}
-
-fn count(found: &Option<Snapshot>) -> Option<i64> {
-    found.as_ref().map(|found| found.record().revision.count)
-}
-
-/// A swap's answer, with the revision count that it gives.
-#[derive(Debug, PartialEq)]
-enum Told {
-    Done(Option<i64>),
-    Lost(Option<i64>),
-    Failed { may_have_written: bool },
-}
-
-fn told(answer: Result<Swapped, JournalError>) -> Told {
-    match answer {
-        Ok(Swapped::Done(found)) => Told::Done(count(&found)),
-        Ok(Swapped::Lost(found)) => Told::Lost(count(&found)),
-        Err(error) => Told::Failed { may_have_written: error.may_have_written() },
-    }
-}
-
-async fn swap_all(store: &PostgresStore, swaps: impl IntoIterator<Item = Swap>) -> Vec<Told> {
+async fn swap_all(store: &PostgresStore, swaps: impl IntoIterator<Item = Swap>) -> Vec<Answer> {
     let swaps: Vec<_> = at_once(store, || swaps.into_iter().map(|swap| store.swap(swap)).collect());
-    futures_util::future::join_all(swaps).await.into_iter().map(told).collect()
+    futures_util::future::join_all(swaps).await.into_iter().map(answer).collect()
 }

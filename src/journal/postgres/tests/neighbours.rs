@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use super::Told::{Done, Failed, Lost};
+use super::Answer::{Done, Failed, Lost};
 use super::*;
 use crate::journal::postgres::table::{LARGE, RowId};
 
@@ -11,14 +11,14 @@ use crate::journal::postgres::table::{LARGE, RowId};
 async fn among_neighbours(
     store: &PostgresStore,
     swaps: Vec<Swap>,
-) -> impl Future<Output = Vec<Told>> + Unpin + use<> {
-    let ask = |swap| store.swap(swap).map(told);
+) -> impl Future<Output = Vec<Answer>> + Unpin + use<> {
+    let ask = |swap| store.swap(swap).map(answer);
     let neighbours = |range: std::ops::Range<u32>| range.map(insert).map(ask).collect::<Vec<_>>();
     let (before, swaps, after) = at_once(store, || {
         (neighbours(0..50), join_all(swaps.into_iter().map(ask)), neighbours(50..100))
     });
-    for told in join_all(before.into_iter().chain(after)).await {
-        assert_eq!(told, Done(Some(0)));
+    for answered in join_all(before.into_iter().chain(after)).await {
+        assert_eq!(answered, Done(Some(0)));
     }
     swaps
 }
@@ -42,7 +42,7 @@ async fn locked_rows_hold_up_nobody_even_on_one_connection() {
     ];
     let mut locked = among_neighbours(&store, swaps).await;
 
-    assert_eq!(told(store.swap(insert("taken")).await), Lost(Some(0)));
+    assert_eq!(answer(store.swap(insert("taken")).await), Lost(Some(0)));
     assert!((&mut locked).now_or_never().is_none());
     schema.run("COMMIT").await;
     assert_eq!(locked.await, [Done(Some(1)), Done(None), Lost(Some(5))]);
@@ -83,7 +83,7 @@ async fn a_row_that_the_server_refuses_fails_alone() {
 
         let refused = among_neighbours(&store, vec![insert("bad"), insert("nul\0")]).await.await;
 
-        assert!(refused.iter().all(|told| *told == Failed { may_have_written: false }));
+        assert!(refused.iter().all(|it| *it == Failed { may_have_written: false }));
         assert_eq!(schema.count("onceward_records").await, 100);
         assert!(proxy.take_transactions() < 80);
     }
@@ -103,8 +103,8 @@ async fn a_large_row_is_written_and_read_apart() {
             FOR EACH ROW WHEN (NEW.name = 'large') EXECUTE FUNCTION stall();
         SELECT pg_advisory_lock(hashtext(current_schema))";
     schema.run(stall).await;
-    let payload = Bytes::from(vec![7; 16 * LARGE]);
-    let large = Swap { new: Some(entry(revision(0), payload.clone())), ..insert("large") };
+    let payload = bytes::Bytes::from(vec![7; 16 * LARGE]);
+    let large = edited(insert("large"), |_, small| *small = payload.clone());
 
     let large = among_neighbours(&store, vec![large]).await;
     schema.run("SELECT pg_advisory_unlock_all()").await;

@@ -2,26 +2,11 @@
 
 use futures_util::FutureExt;
 
-use super::Told::Done;
+use super::Answer::Done;
 use super::support::Cluster;
 use super::*;
 use crate::journal::postgres::batch::Batcher;
 use crate::journal::postgres::table::RowId;
-
-#[tokio::test]
-async fn swaps_that_are_never_polled_land_in_order() {
-    let Some(Fixture { schema, store, proxy: _proxy }) = Fixture::new().await else { return };
-
-    drop(store.swap(insert("a")));
-    for count in 0..20 {
-        let durability = [Durability::Relaxed, Durability::Synced][count as usize % 2];
-        drop(store.swap(Swap { durability, ..swap("a", Some(count), Some(count + 1)) }));
-    }
-    store.flush().await.unwrap();
-
-    assert_eq!(schema.count("onceward_records WHERE revision = 20").await, 1);
-    assert_eq!(schema.count("onceward_records").await, 1);
-}
 
 #[tokio::test]
 async fn a_read_and_a_flush_wait_for_an_abandoned_write() {
@@ -56,29 +41,17 @@ async fn a_flush_puts_a_relaxed_write_on_disk() {
     assert_eq!(count(&open(&cluster.url()).await.read(&id("a")).await.unwrap()), Some(0));
 }
 
-fn runtime() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
-}
-
-#[test]
-fn it_outlives_the_runtime_that_opened_it() {
-    let Some(schema) = runtime().block_on(Schema::new()) else { return };
-    let store = runtime().block_on(open(&schema.url));
-
-    assert_eq!(told(runtime().block_on(store.swap(insert("a")))), Done(Some(0)));
-}
-
-#[test]
-fn the_last_handle_waits_for_a_queued_write() {
-    let Some(schema) = runtime().block_on(Schema::new()) else { return };
-    let store = runtime().block_on(open(&schema.url));
+#[tokio::test]
+async fn the_last_handle_waits_for_a_queued_write() {
+    let Some(schema) = Schema::new().await else { return };
+    let store = open(&schema.url).await;
     let (write, started) = (store.swap(insert("a")), std::time::Instant::now());
 
     drop(store);
 
     // On a loaded machine the wait may run out first.
     if started.elapsed() < crate::journal::postgres::queue::CLOSING_TIME {
-        assert_eq!(write.now_or_never().map(told), Some(Done(Some(0))));
+        assert_eq!(write.now_or_never().map(answer), Some(Done(Some(0))));
     }
 }
 
@@ -92,7 +65,7 @@ async fn the_last_handle_does_not_wait_for_ever() {
     drop(store);
 
     schema.run("COMMIT").await;
-    assert_eq!(told(write.await), Done(Some(0)));
+    assert_eq!(answer(write.await), Done(Some(0)));
 }
 
 #[tokio::test]

@@ -3,20 +3,23 @@
 //! Unix lets a file be deleted, moved or overwritten while it is open, and SQLite goes on
 //! committing to it.
 
-mod lasting_locks;
 mod log_index;
+mod ofd_locks;
 
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::SystemTime;
 
 use self::log_index::{Checkpoints, LogIndex};
 use super::error::{Change, SqliteError};
 use super::paths::Paths;
+
+/// The byte of the database's header that is 1 in a backup, and 2 once there may be a log.
+const WRITE_VERSION: u64 = 18;
 
 /// One connection's view of a journal's files.
 pub(super) struct Files {
@@ -31,15 +34,9 @@ struct Shared {
     log_index: Opened,
     /// The bytes of the database that hold the stamp, which every commit changes.
     stamp: Range<u64>,
-    last_look: Mutex<Look>,
-    /// Once a file is overwritten, nothing that SQLite has cached can be trusted again.
-    overwritten: OnceLock<Part>,
-}
-
-#[derive(Clone, Copy)]
-enum Part {
-    Database,
-    Log,
+    last_seen: Mutex<Observation>,
+    /// After this, nothing that SQLite has cached can be trusted again.
+    fault: OnceLock<(PathBuf, Change)>,
 }
 
 struct Opened {
@@ -54,7 +51,7 @@ struct FileId {
 }
 
 /// The database file, between two readings of the checkpoints, which alone may change it.
-struct Look {
+struct Observation {
     before: Checkpoints,
     length: u64,
     modified: SystemTime,
@@ -67,10 +64,7 @@ struct Look {
 impl Files {
     /// SQLite must have them open.
     pub(super) fn open(paths: &Paths, stamp: Range<u64>) -> io::Result<Self> {
-        static OPEN: Mutex<Vec<(FileId, Weak<Shared>)>> = Mutex::new(Vec::new());
-        let id = FileId::of(&fs::metadata(&paths.database)?);
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        open.retain(|(_, shared)| shared.strong_count() > 0);
+        let (id, mut open) = (FileId::of(&fs::metadata(&paths.database)?), open_journals());
         let known = open.iter().find(|(other, _)| *other == id).and_then(|(_, it)| it.upgrade());
         let shared = match known {
             Some(shared) => shared,
@@ -93,24 +87,23 @@ impl Files {
         }
         shared.log_index.expect_at(&paths.log_index)?;
         if shared.database_changed_without_a_checkpoint(&database)? {
-            let _ = shared.overwritten.set(Part::Database);
+            let _ = shared.fault.set((paths.database.clone(), Change::Overwritten));
         }
-        match shared.overwritten.get() {
-            Some(Part::Database) => Err(changed(&paths.database, Change::Overwritten)),
-            Some(Part::Log) => Err(changed(&paths.log, Change::Overwritten)),
+        match shared.fault.get() {
+            Some((path, change)) => Err(changed(path, *change)),
             None => shared.log.expect_at(&paths.log).map(drop),
         }
     }
 
     /// A restart reads the log only as far as the first gap, so a commit must not follow one.
     pub(super) fn verify_log(&self) -> Result<(), SqliteError> {
-        let Shared { log, log_index, overwritten, .. } = &*self.shared;
+        let Shared { log, log_index, fault, .. } = &*self.shared;
         let index = LogIndex::read(&log_index.file)?;
         // Another process that starts the log over changes the index first.
         if index.last_commit_is_in(&log.file)? || LogIndex::read(&log_index.file)? != index {
             return Ok(());
         }
-        let _ = overwritten.set(Part::Log);
+        let _ = fault.set((self.paths.log.clone(), Change::Overwritten));
         Err(changed(&self.paths.log, Change::Overwritten))
     }
 
@@ -118,7 +111,7 @@ impl Files {
     pub(super) fn close(self, close_connection: impl FnOnce()) {
         let last = Arc::into_inner(self.shared);
         if let Some(Shared { database, log_index, .. }) = &last {
-            lasting_locks::release(&database.file, &log_index.file);
+            ofd_locks::release(&database.file, &log_index.file);
         }
         close_connection();
     }
@@ -128,12 +121,16 @@ impl Shared {
     fn open(paths: &Paths, stamp: Range<u64>) -> io::Result<Self> {
         let database = Opened::at(&paths.database)?;
         let log_index = Opened::at(&paths.log_index)?;
-        lasting_locks::take(&database.file, &log_index.file);
+        ofd_locks::take(&database.file, &log_index.file);
+        let fault = match ofd_locks::join_as_only_host(&database.file) {
+            true => OnceLock::new(),
+            false => (paths.database.clone(), Change::OpenElsewhere).into(),
+        };
         Ok(Self {
-            last_look: Mutex::new(Look::at(&database, &log_index, &stamp)?),
+            last_seen: Mutex::new(Observation::at(&database, &log_index, &stamp)?),
             stamp,
             log: Opened::at(&paths.log)?,
-            overwritten: OnceLock::new(),
+            fault,
             database,
             log_index,
         })
@@ -141,12 +138,12 @@ impl Shared {
 
     /// A `touch` is no change.
     fn database_changed_without_a_checkpoint(&self, found: &Metadata) -> io::Result<bool> {
-        let mut last = self.last_look.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
         let same = (last.length, last.modified) == (found.len(), found.modified()?);
         if same && LogIndex::read(&self.log_index.file)?.checkpoints().none_since(last.before) {
             return Ok(false);
         }
-        let now = Look::at(&self.database, &self.log_index, &self.stamp)?;
+        let now = Observation::at(&self.database, &self.log_index, &self.stamp)?;
         let written = now.modified != last.modified && now.last_change_was_a_write;
         let changed = written || (now.length, &now.stamp) != (last.length, &last.stamp);
         let unexplained = changed && now.after.none_since(last.before);
@@ -155,7 +152,7 @@ impl Shared {
     }
 }
 
-impl Look {
+impl Observation {
     fn at(database: &Opened, log_index: &Opened, place: &Range<u64>) -> io::Result<Self> {
         let before = LogIndex::read(&log_index.file)?.checkpoints();
         let it = database.file.metadata()?;
@@ -202,7 +199,28 @@ pub(super) fn is_at(file: &File, path: &Path) -> bool {
     matches!((file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if FileId::of(&a) == FileId::of(&b))
 }
 
-pub(super) fn refuse_hard_link(path: &Path, metadata: &Metadata) -> Result<(), SqliteError> {
+/// Refuses what opening would damage. SQLite applies any log that it finds beside a database.
+pub(super) fn check_before_opening(paths: &Paths) -> Result<(), SqliteError> {
+    let (database, open) = (fs::metadata(&paths.database)?, open_journals());
+    let is_open = open.iter().any(|(id, _)| *id == FileId::of(&database));
+    if !is_open && fs::metadata(&paths.log).is_ok_and(|log| log.len() > 0) {
+        let mut version = [0];
+        if File::open(&paths.database)?.read_at(&mut version, WRITE_VERSION)? > 0 && version == [1]
+        {
+            return Err(changed(&paths.log, Change::LeftOver));
+        }
+    }
+    refuse_hard_link(&paths.database, &database)
+}
+
+fn open_journals() -> MutexGuard<'static, Vec<(FileId, Weak<Shared>)>> {
+    static OPEN: Mutex<Vec<(FileId, Weak<Shared>)>> = Mutex::new(Vec::new());
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    open.retain(|(_, shared)| shared.strong_count() > 0);
+    open
+}
+
+fn refuse_hard_link(path: &Path, metadata: &Metadata) -> Result<(), SqliteError> {
     if metadata.nlink() > 1 { Err(changed(path, Change::HardLinked)) } else { Ok(()) }
 }
 

@@ -1,6 +1,6 @@
 //! Windows lets nobody delete or move a file that SQLite has open, so nothing is checked there.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -31,6 +31,6 @@ pub(super) fn is_at(_: &File, path: &Path) -> bool {
     path.exists()
 }
 
-pub(super) fn refuse_hard_link(_: &Path, _: &Metadata) -> Result<(), SqliteError> {
+pub(super) fn check_before_opening(_: &Paths) -> Result<(), SqliteError> {
     Ok(())
 }

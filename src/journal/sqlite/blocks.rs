@@ -2,7 +2,7 @@
 //!
 //! `secure_delete` wipes a deleted row, but not the copies that SQLite leaves in a page's unused
 //! space when it moves rows between pages. It moves none for an append, or for an overwrite of the
-//! same size. So content goes in slots of a fixed size, which are zeroed and used again.
+//! same size. So content goes in blocks of a fixed size, which are zeroed and used again.
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
@@ -10,31 +10,30 @@ use crate::journal::row::Encoded;
 
 /// A longer payload gets a row of its own, which can be deleted. This is part of the format.
 const LARGE: usize = 16 * 1024;
-/// A new slot's size is a multiple of this, so that it will fit others of its kind.
+/// A new block's size is a multiple of this, so that it will fit others of its kind.
 const GRAIN: usize = 64;
 
 const READ: &str = "
-    SELECT content, payload FROM onceward_slots LEFT JOIN onceward_large_payloads ON slot = id
+    SELECT content, payload FROM onceward_blocks LEFT JOIN onceward_large_payloads ON block = id
     WHERE id = ?";
-const FIND_FREE: &str =
-    "SELECT id, size FROM onceward_slots WHERE free AND size BETWEEN ? AND ? ORDER BY size LIMIT 1";
-const APPEND: &str = "INSERT INTO onceward_slots (size, content) VALUES (length(?1), ?1)";
-const TAKE: &str = "UPDATE onceward_slots SET free = 0, content = ?2 WHERE id = ?1";
+const FIND_FREE: &str = "SELECT id, size FROM onceward_blocks WHERE free AND size BETWEEN ? AND ? ORDER BY size LIMIT 1";
+const APPEND: &str = "INSERT INTO onceward_blocks (size, content) VALUES (length(?1), ?1)";
+const TAKE: &str = "UPDATE onceward_blocks SET free = 0, content = ?2 WHERE id = ?1";
 const OVERWRITE: &str = "
-    UPDATE onceward_slots SET content = CAST(?2 || zeroblob(size - length(?2)) AS BLOB)
+    UPDATE onceward_blocks SET content = CAST(?2 || zeroblob(size - length(?2)) AS BLOB)
     WHERE id = ?1 AND size BETWEEN length(?2) AND ?3";
-const FREE: &str = "UPDATE onceward_slots SET free = 1, content = zeroblob(size) WHERE id = ?";
-const INSERT_LARGE: &str = "INSERT INTO onceward_large_payloads (slot, payload) VALUES (?, ?)";
-const DELETE_LARGE: &str = "DELETE FROM onceward_large_payloads WHERE slot = ?";
+const FREE: &str = "UPDATE onceward_blocks SET free = 1, content = zeroblob(size) WHERE id = ?";
+const INSERT_LARGE: &str = "INSERT INTO onceward_large_payloads (block, payload) VALUES (?, ?)";
+const DELETE_LARGE: &str = "DELETE FROM onceward_large_payloads WHERE block = ?";
 
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct Block {
     pub(super) id: i64,
     pub(super) record_length: u32,
     pub(super) payload_length: u32,
 }
 
-impl Slot {
+impl Block {
     /// The record's JSON, and its payload.
     pub(super) fn read(self, connection: &Connection) -> Result<(Vec<u8>, Vec<u8>)> {
         let found = connection.prepare_cached(READ)?.query_row([self.id], |row| row.try_into());
@@ -107,7 +106,7 @@ fn allocate(connection: &Connection, mut content: Vec<u8>) -> Result<i64> {
     connection.prepare_cached(APPEND)?.insert([content])
 }
 
-/// The largest slot that is not wasted on it.
+/// The largest block that is not wasted on it.
 fn roomiest(content: &[u8]) -> i64 {
     (content.len() * 3 / 2 + GRAIN) as i64
 }

@@ -7,10 +7,10 @@ use std::{mem, thread};
 
 use tokio::sync::oneshot;
 
+use super::batch::{Reply, Task, Tasks};
 use super::database::Database;
 use super::error::SqliteError;
-use super::job::{Job, Jobs, Reply};
-use super::lock::{PATIENCE, POLL};
+use super::lock::{LOCK_TIMEOUT, POLL};
 
 /// How long a drop waits for another process to let go of the lock.
 const GRACE: Duration = Duration::from_secs(1);
@@ -20,14 +20,14 @@ const BRIEF_READ: Duration = Duration::from_millis(250);
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) enum Message {
-    Job(Job),
-    Chore(Chore, Reply<()>),
+    Task(Task),
+    Maintenance(Maintenance, Reply<()>),
     Close,
 }
 
-/// Work on the files, which waits for the jobs before it.
+/// Work on the files, which waits for the tasks before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Chore {
+pub(super) enum Maintenance {
     Flush,
     /// Empties the log, which holds old copies of pages.
     Scrub,
@@ -36,22 +36,27 @@ pub(super) enum Chore {
 }
 
 struct Waiting {
-    chore: Chore,
+    kind: Maintenance,
     asked: Instant,
     reply: Reply<()>,
     blocked_by_reader: Option<Instant>,
 }
 
-pub(super) struct Worker {
+pub(super) struct JournalThread {
     database: Database,
-    jobs: Jobs,
-    chores: Vec<Waiting>,
+    tasks: Tasks,
+    maintenance: Vec<Waiting>,
     next_scrub: Instant,
 }
 
-impl Worker {
+impl JournalThread {
     pub(super) fn new(database: Database) -> Self {
-        Self { database, jobs: Jobs::default(), chores: Vec::new(), next_scrub: Instant::now() }
+        Self {
+            database,
+            tasks: Tasks::default(),
+            maintenance: Vec::new(),
+            next_scrub: Instant::now(),
+        }
     }
 
     /// Whoever drops the journal waits until `closing` is dropped.
@@ -60,18 +65,18 @@ impl Worker {
             self.work();
         }
         let (mut closing, since) = (Some(closing), Instant::now());
-        let mut finish = |worker: &mut Self| {
-            worker.work();
-            while !worker.is_idle() {
+        let mut finish = |journal: &mut Self| {
+            journal.work();
+            while !journal.is_idle() {
                 closing.take_if(|_| since.elapsed() >= GRACE);
                 thread::sleep(POLL);
-                worker.work();
+                journal.work();
             }
         };
         finish(&mut self);
         if self.database.needs_scrub {
             let (reply, mut scrubbed) = oneshot::channel();
-            self.add(Chore::TryScrub, reply);
+            self.add(Maintenance::TryScrub, reply);
             finish(&mut self);
             if let Ok(Err(error)) = scrubbed.try_recv() {
                 tracing::warn!(%error, "could not scrub the journal as it closed");
@@ -89,37 +94,42 @@ impl Worker {
         };
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Job(job) => self.jobs.0.push_back(job),
-                Message::Chore(chore, reply) => self.add(chore, reply),
+                Message::Task(task) => self.tasks.0.push_back(task),
+                Message::Maintenance(kind, reply) => self.add(kind, reply),
                 Message::Close => return false,
             }
         }
         true
     }
 
-    fn add(&mut self, chore: Chore, reply: Reply<()>) {
-        self.chores.push(Waiting { chore, asked: Instant::now(), reply, blocked_by_reader: None });
+    fn add(&mut self, kind: Maintenance, reply: Reply<()>) {
+        self.maintenance.push(Waiting {
+            kind,
+            asked: Instant::now(),
+            reply,
+            blocked_by_reader: None,
+        });
     }
 
     fn work(&mut self) {
-        self.jobs.run(&mut self.database);
-        for mut waiting in mem::take(&mut self.chores) {
-            match self.try_chore(&mut waiting) {
+        self.tasks.run(&mut self.database);
+        for mut waiting in mem::take(&mut self.maintenance) {
+            match self.try_maintenance(&mut waiting) {
                 Some(done) => drop(waiting.reply.send(done.map_err(Into::into))),
-                None => self.chores.push(waiting),
+                None => self.maintenance.push(waiting),
             }
         }
     }
 
     /// `None` if it must wait.
-    fn try_chore(&mut self, waiting: &mut Waiting) -> Option<Result<(), SqliteError>> {
-        if !self.jobs.all_ended_up_to(waiting.asked) {
+    fn try_maintenance(&mut self, waiting: &mut Waiting) -> Option<Result<(), SqliteError>> {
+        if !self.tasks.all_ended_up_to(waiting.asked) {
             return None;
         }
-        if waiting.chore == Chore::Flush {
+        if waiting.kind == Maintenance::Flush {
             return Some(self.database.flush());
         }
-        let is_overdue = waiting.asked.elapsed() >= PATIENCE;
+        let is_overdue = waiting.asked.elapsed() >= LOCK_TIMEOUT;
         if Instant::now() < self.next_scrub && !is_overdue {
             return None;
         }
@@ -127,8 +137,8 @@ impl Worker {
             Err(SqliteError::LogInUse) => {
                 self.next_scrub = Instant::now() + PAUSE;
                 let blocked = waiting.blocked_by_reader.get_or_insert_with(Instant::now).elapsed();
-                match waiting.chore {
-                    Chore::TryScrub if is_overdue || blocked >= BRIEF_READ => Some(Ok(())),
+                match waiting.kind {
+                    Maintenance::TryScrub if is_overdue || blocked >= BRIEF_READ => Some(Ok(())),
                     _ => is_overdue.then_some(Err(SqliteError::LogInUse)),
                 }
             }
@@ -138,6 +148,6 @@ impl Worker {
     }
 
     fn is_idle(&self) -> bool {
-        self.jobs.0.is_empty() && self.chores.is_empty()
+        self.tasks.0.is_empty() && self.maintenance.is_empty()
     }
 }

@@ -1,5 +1,6 @@
 -- The tables of an onceward journal in SQLite, format 2.
 
+-- Step: make the tables
 CREATE TABLE onceward_records (
     id             INTEGER PRIMARY KEY,
     origin         TEXT NOT NULL,
@@ -12,7 +13,7 @@ CREATE TABLE onceward_records (
     created        INTEGER NOT NULL, -- milliseconds since 1970
     updated        INTEGER NOT NULL, -- no longer moves once settled
     keep           INTEGER NOT NULL, -- how many milliseconds after that it is pruned
-    slot           INTEGER NOT NULL,
+    block           INTEGER NOT NULL,
     record_length  INTEGER NOT NULL,
     payload_length INTEGER NOT NULL CHECK (payload_length = 0 OR stage <> 'tombstone'),
     since          AS (iif(stage = 'open', created, updated))
@@ -20,7 +21,7 @@ CREATE TABLE onceward_records (
 
 -- A record's JSON, then its payload unless that is over 16 KiB, and then zeros. No row is ever
 -- resized or deleted, since SQLite would move its neighbours and leave copies of them behind.
-CREATE TABLE onceward_slots (
+CREATE TABLE onceward_blocks (
     id      INTEGER PRIMARY KEY,
     size    INTEGER NOT NULL,
     free    INTEGER NOT NULL DEFAULT 0,
@@ -29,7 +30,7 @@ CREATE TABLE onceward_slots (
 
 -- The padding puts the whole payload in overflow pages, which never move.
 CREATE TABLE onceward_large_payloads (
-    slot    INTEGER PRIMARY KEY,
+    block    INTEGER PRIMARY KEY,
     padding BLOB NOT NULL DEFAULT (zeroblob(4096)),
     payload BLOB NOT NULL
 );
@@ -42,14 +43,3 @@ CREATE TABLE onceward_journal (
 );
 
 CREATE TABLE onceward_facts (fact TEXT PRIMARY KEY) WITHOUT ROWID;
-
-CREATE UNIQUE INDEX onceward_by_name ON onceward_records (name, scope, origin);
-CREATE INDEX onceward_by_key ON onceward_records (key) WHERE key <> name;
-CREATE INDEX onceward_by_stage ON onceward_records (stage, since);
-CREATE INDEX onceward_by_origin ON onceward_records (origin, stage, since) WHERE stage <> 'open';
-CREATE INDEX onceward_by_scope ON onceward_records (scope, stage, since) WHERE stage <> 'open';
-CREATE INDEX onceward_free_slots ON onceward_slots (size) WHERE free;
-
-INSERT INTO onceward_journal (one_row) VALUES (1);
-PRAGMA application_id = 0x6f6e6365; -- "once"
-PRAGMA user_version = 2;

@@ -1,4 +1,4 @@
-//! One row's turn: the reads and swaps that were waiting for it when the turn began.
+//! Reading and swapping one row, and trying again while it is locked.
 
 use std::slice;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_postgres::error::SqlState;
 
-use super::about;
 use super::batch::Batcher;
+use super::metadata;
 use super::table::{self, RowId, Stored, Write};
 use crate::crypto::Keys;
 use crate::db::postgres::{Database, PostgresError};
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// The ways to the database. Each kind of work has its own, so that only a synced write waits for
 /// the disk.
-pub(super) struct Lanes {
+pub(super) struct Batchers {
     pub(super) database: Database,
     reads: Batcher<RowId>,
     synced: Batcher<Arc<Write>>,
@@ -33,7 +33,7 @@ pub(super) struct Lanes {
     alone: Semaphore,
 }
 
-impl Lanes {
+impl Batchers {
     pub(super) fn start(database: &Database) -> Self {
         Self {
             database: database.clone(),
@@ -92,10 +92,10 @@ pub(super) fn stopped() -> JournalError {
     JournalError::unacknowledged("the journal's thread has stopped")
 }
 
-/// All its work was asked for before it began. So what one piece learns of the row was true while
-/// the others waited, and may answer them too.
-pub(super) struct Turn<'a> {
-    lanes: &'a Lanes,
+/// Serves the tasks that were waiting for one row when it was made. So what one of them learns of
+/// the row was true while the others waited, and may answer them too.
+pub(super) struct RowAccess<'a> {
+    batchers: &'a Batchers,
     keys: &'a Keys,
     id: &'a RecordId,
     row: RowId,
@@ -103,22 +103,27 @@ pub(super) struct Turn<'a> {
     known: Option<Option<Snapshot>>,
 }
 
-impl<'a> Turn<'a> {
-    pub(super) fn new(lanes: &'a Lanes, keys: &'a Keys, id: &'a RecordId, row: RowId) -> Self {
-        Self { lanes, keys, id, row, known: None }
+impl<'a> RowAccess<'a> {
+    pub(super) fn new(
+        batchers: &'a Batchers,
+        keys: &'a Keys,
+        id: &'a RecordId,
+        row: RowId,
+    ) -> Self {
+        Self { batchers, keys, id, row, known: None }
     }
 
     pub(super) async fn read(&mut self) -> Result<Option<Snapshot>, JournalError> {
         if let Some(known) = &self.known {
             return Ok(known.clone());
         }
-        let found = self.lanes.read(self.row).await?;
+        let found = self.batchers.read(self.row).await?;
         let found = found.map(|row| row.decode(self.keys, self.id)).transpose()?;
         Ok(self.known.insert(found).clone())
     }
 
     async fn lacks_keys(&self) -> Result<bool, PostgresError> {
-        Ok(!self.keys.has_ring() && about::read(&self.lanes.database).await?.sealed)
+        Ok(!self.keys.has_ring() && metadata::read(&self.batchers.database).await?.sealed)
     }
 
     /// A write is sent again only when the server has said that it wrote nothing. One whose
@@ -142,7 +147,7 @@ impl<'a> Turn<'a> {
             if !pause.is_zero() {
                 sleep(pause).await;
             }
-            match self.lanes.write(write, alone).await? {
+            match self.batchers.write(write, alone).await? {
                 Written::Yes(times) => {
                     let written = new.clone().map(|entry| Snapshot { entry, times });
                     return Ok(Swapped::Done(self.known.insert(written).clone()));

@@ -8,15 +8,15 @@ use tokio::sync::oneshot;
 
 use super::database::Database;
 use super::error::SqliteError;
-use super::lock::PATIENCE;
-use super::tables::{Access, Tables, Undone};
+use super::lock::LOCK_TIMEOUT;
+use super::tables::{Access, Tables, TaskError};
 use crate::operation::{JournalError, RecordId};
 
 const MAX_BATCH: usize = 1024;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, JournalError>>;
 
-pub(super) struct Job {
+pub(super) struct Task {
     access: Access,
     /// The record that it may write. Writes to one record are done in order.
     writes: Option<RecordId>,
@@ -26,12 +26,12 @@ pub(super) struct Job {
     work: Box<dyn Work>,
 }
 
-impl Job {
+impl Task {
     /// `run` is run again if its transaction is rolled back.
     pub(super) fn new<T: Send + 'static>(
         access: Access,
         writes: Option<RecordId>,
-        run: impl Fn(&mut Tables<'_>) -> Result<T, Undone> + Send + 'static,
+        run: impl Fn(&mut Tables<'_>) -> Result<T, TaskError> + Send + 'static,
         reply: Reply<T>,
     ) -> Self {
         let work = Box::new(Closure { run, output: None, reply });
@@ -51,13 +51,13 @@ struct Closure<F, T> {
     reply: Reply<T>,
 }
 
-impl<F: Fn(&mut Tables<'_>) -> Result<T, Undone> + Send, T: Send> Work for Closure<F, T> {
+impl<F: Fn(&mut Tables<'_>) -> Result<T, TaskError> + Send, T: Send> Work for Closure<F, T> {
     fn run(&mut self, tables: &mut Tables<'_>) -> rusqlite::Result<bool> {
         self.output = match (self.run)(tables) {
             Ok(output) => Some(Ok(output)),
-            Err(Undone::Refused(error)) => Some(Err(error)),
-            Err(Undone::NeedsLock) => None,
-            Err(Undone::Failed(error)) => return Err(error),
+            Err(TaskError::Refused(error)) => Some(Err(error)),
+            Err(TaskError::NeedsLock) => None,
+            Err(TaskError::Failed(error)) => return Err(error),
         };
         Ok(self.output.is_some())
     }
@@ -73,24 +73,25 @@ impl<F: Fn(&mut Tables<'_>) -> Result<T, Undone> + Send, T: Send> Work for Closu
 
 /// In the order in which they were asked for.
 #[derive(Default)]
-pub(super) struct Jobs(pub(super) VecDeque<Job>);
+pub(super) struct Tasks(pub(super) VecDeque<Task>);
 
-impl Jobs {
+impl Tasks {
     pub(super) fn all_ended_up_to(&self, moment: Instant) -> bool {
-        self.0.iter().all(|job| job.asked > moment)
+        self.0.iter().all(|task| task.asked > moment)
     }
 
-    /// Does every job, but for those that must wait for another process.
+    /// Does every task, but for those that must wait for another process.
     pub(super) fn run(&mut self, database: &mut Database) {
         let mut most = MAX_BATCH;
         while !self.0.is_empty() {
             let count = self.0.len().min(most);
             let batch = &mut self.0.make_contiguous()[..count];
-            let access = batch.iter().map(|job| job.access).max().unwrap_or(Access::Read);
+            let access = batch.iter().map(|task| task.access).max().unwrap_or(Access::Read);
             match run_together(database, access, batch) {
                 Err(SqliteError::Locked) => {
                     self.answer_without_lock(database);
-                    let overdue = self.0.iter().take_while(|job| job.asked.elapsed() >= PATIENCE);
+                    let overdue =
+                        self.0.iter().take_while(|task| task.asked.elapsed() >= LOCK_TIMEOUT);
                     return self.finish(overdue.count(), Err(SqliteError::Locked));
                 }
                 // One body too large for the disk must not fail the calls beside it.
@@ -102,29 +103,29 @@ impl Jobs {
 
     fn finish(&mut self, count: usize, committed: Result<(), SqliteError>) {
         let committed = committed.map_err(JournalError::from);
-        self.0.drain(..count).for_each(|job| job.work.finish(committed.clone()));
+        self.0.drain(..count).for_each(|task| task.work.finish(committed.clone()));
     }
 
     /// Reads need no write lock, and nor does a swap that finds another record than it expects.
     fn answer_without_lock(&mut self, database: &mut Database) {
-        if self.0.iter().all(|job| job.needs_lock) {
+        if self.0.iter().all(|task| task.needs_lock) {
             return;
         }
         let mut awaiting_a_write = HashSet::new();
-        for mut job in mem::take(&mut self.0) {
-            job.needs_lock |= job.writes.as_ref().is_some_and(|id| awaiting_a_write.contains(id));
-            if !job.needs_lock {
-                match run_together(database, Access::Read, slice::from_mut(&mut job)) {
-                    Ok(false) => job.needs_lock = true,
+        for mut task in mem::take(&mut self.0) {
+            task.needs_lock |= task.writes.as_ref().is_some_and(|id| awaiting_a_write.contains(id));
+            if !task.needs_lock {
+                match run_together(database, Access::Read, slice::from_mut(&mut task)) {
+                    Ok(false) => task.needs_lock = true,
                     Err(SqliteError::Locked) => {}
                     ended => {
-                        job.work.finish(ended.map(drop).map_err(Into::into));
+                        task.work.finish(ended.map(drop).map_err(Into::into));
                         continue;
                     }
                 }
             }
-            awaiting_a_write.extend(job.writes.clone());
-            self.0.push_back(job);
+            awaiting_a_write.extend(task.writes.clone());
+            self.0.push_back(task);
         }
     }
 }
@@ -133,9 +134,9 @@ impl Jobs {
 fn run_together(
     database: &mut Database,
     access: Access,
-    jobs: &mut [Job],
+    tasks: &mut [Task],
 ) -> Result<bool, SqliteError> {
     database.transact(access, |tables| {
-        jobs.iter_mut().try_fold(true, |done, job| Ok(job.work.run(tables)? && done))
+        tasks.iter_mut().try_fold(true, |done, task| Ok(task.work.run(tables)? && done))
     })
 }

@@ -16,12 +16,12 @@ const FACTS: &str = "SELECT fact FROM onceward_facts ORDER BY fact COLLATE \"C\"
 const ADD_FACT: &str = "INSERT INTO onceward_facts VALUES ($1) ON CONFLICT DO NOTHING";
 
 #[derive(Clone, Copy)]
-pub(super) struct About {
+pub(super) struct Metadata {
     pub(super) id: JournalId,
     pub(super) sealed: bool,
 }
 
-pub(super) async fn read(database: &Database) -> Result<About, PostgresError> {
+pub(super) async fn read(database: &Database) -> Result<Metadata, PostgresError> {
     let mut rows = database.read(SELECT, &[]).await?;
     if rows.is_empty() {
         database.write(INSERT, &[]).await?;
@@ -31,7 +31,7 @@ pub(super) async fn read(database: &Database) -> Result<About, PostgresError> {
         || PostgresError::Tables("this role cannot see the row of onceward_journal".into());
     let row = rows.first().ok_or_else(hidden)?;
     let id = row.try_get::<_, &[u8]>(0)?.try_into().map_err(|_| hidden())?;
-    Ok(About { id: JournalId::from_bytes(id), sealed: row.try_get(1)? })
+    Ok(Metadata { id: JournalId::from_bytes(id), sealed: row.try_get(1)? })
 }
 
 pub(super) async fn facts(database: &Database) -> Result<Vec<String>, PostgresError> {
