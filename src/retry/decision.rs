@@ -127,7 +127,7 @@ pub(crate) fn is_lasting_refusal(event: Event, status: StatusCode) -> bool {
 fn lasting(fault: Fault) -> Option<ErrorKind> {
     match fault {
         Fault::Unsendable => Some(ErrorKind::InvalidRequest),
-        Fault::Tls | Fault::RequestBody | Fault::ProxyRefused | Fault::MalformedReply => {
+        Fault::Tls | Fault::RequestBody | Fault::ProxyRefused | Fault::HeadersTooLarge => {
             Some(ErrorKind::NotRetryable)
         }
         Fault::ResponseTooLarge => Some(ErrorKind::ResponseTooLarge),
@@ -136,6 +136,7 @@ fn lasting(fault: Fault) -> Option<ErrorKind> {
         | Fault::Connect
         | Fault::StreamRefused
         | Fault::ConnectionLost
+        | Fault::MalformedReply
         | Fault::Timeout => None,
     }
 }

@@ -9,12 +9,11 @@ use http::{HeaderMap, HeaderName};
 use crate::types::runtime::FOREVER;
 use crate::{Contract, WaitUnit};
 
-static RETRY_AFTER_MS: HeaderName = HeaderName::from_static("retry-after-ms");
-
 /// When a rate limit starts afresh, and how many requests it allows until then.
-static RATE_LIMITS: [[HeaderName; 2]; 3] = [
+static RATE_LIMITS: [[HeaderName; 2]; 4] = [
     names("ratelimit-reset", "ratelimit-remaining"),
     names("x-ratelimit-reset", "x-ratelimit-remaining"),
+    names("x-ratelimit-reset-after", "x-ratelimit-remaining"),
     names("x-rate-limit-reset", "x-rate-limit-remaining"),
 ];
 
@@ -41,19 +40,29 @@ pub(crate) fn retry_after(
     };
 
     let named = contract.named_wait_header();
-    let waits = [
-        text(&RETRY_AFTER).and_then(|text| Asked::parse(text, WaitUnit::Seconds)),
-        text(&RETRY_AFTER_MS).and_then(|text| Asked::parse(text, WaitUnit::Milliseconds)),
-        named.and_then(|named| Some(Asked::parse(text(&named.header)?, named.unit)?.or_time())),
-    ];
+    let waits = headers.iter().filter_map(|(name, value)| {
+        let declared = named.filter(|named| named.header == name).map(|named| named.unit);
+        let unit = declared.or_else(|| unit_by_name(name.as_str()))?;
+        let asked = Asked::parse(value.to_str().ok()?.trim(), unit)?;
+        Some(if name == RETRY_AFTER && declared.is_none() { asked } else { asked.or_time() })
+    });
     let resets = RATE_LIMITS
         .iter()
         .filter(|[_, remaining]| text(remaining).and_then(number) == Some(0.0))
         .filter_map(|[reset, _]| Asked::parse(text(reset)?, WaitUnit::Seconds))
         .map(Asked::or_time);
 
-    let longest = waits.into_iter().flatten().filter_map(wait).max();
+    let longest = waits.filter_map(wait).max();
     Some(longest.or_else(|| resets.filter_map(wait).max())?.min(FOREVER))
+}
+
+/// For `Retry-After` and vendors' forms of it, such as `x-ms-retry-after-ms`.
+fn unit_by_name(name: &str) -> Option<WaitUnit> {
+    match name.split_once("retry-after")? {
+        ("x-amz-", "") | (_, "-ms" | "-millis" | "-milliseconds") => Some(WaitUnit::Milliseconds),
+        (_, "" | "-seconds") => Some(WaitUnit::Seconds),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -15,9 +15,9 @@ pub(super) fn before_reply(error: reqwest::Error, progress: &Progress) -> SendEr
         SendError::Broken(FaultWithCause::new(Fault::RequestBody, cause))
     } else if find(&error).is_some_and(|h2| is_disowned(h2, progress.stage())) {
         SendError::NotSent(FaultWithCause::new(Fault::StreamRefused, error))
-    } else if find(&error).is_some_and(hyper::Error::is_parse)
-        || find(&error).is_some_and(is_malformed_head)
-    {
+    } else if find(&error).is_some_and(is_too_large) || find(&error).is_some_and(is_refused_head) {
+        SendError::Broken(FaultWithCause::new(Fault::HeadersTooLarge, error))
+    } else if find(&error).is_some_and(hyper::Error::is_parse) {
         SendError::Broken(FaultWithCause::new(Fault::MalformedReply, error))
     } else {
         SendError::Broken(interrupted(error))
@@ -48,8 +48,13 @@ fn is_disowned(error: &h2::Error, stage: Stage) -> bool {
     unprocessed && error.is_remote()
 }
 
-/// h2 resets a stream whose headers are invalid or too large.
-fn is_malformed_head(error: &h2::Error) -> bool {
+/// hyper's own test for this is behind its server's feature.
+fn is_too_large(error: &hyper::Error) -> bool {
+    error.is_parse() && error.to_string().contains("too large")
+}
+
+/// h2 resets a stream in the same way whether its headers are too large or invalid.
+fn is_refused_head(error: &h2::Error) -> bool {
     error.is_library() && error.is_reset() && error.reason() == Some(h2::Reason::PROTOCOL_ERROR)
 }
 

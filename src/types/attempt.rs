@@ -113,9 +113,11 @@ pub enum Fault {
     ResponseTooLarge,
     /// A proxy answered `CONNECT` with 407: it wants credentials, or other ones. Nothing was sent.
     ProxyRefused,
-    /// The reply is not valid HTTP, has too many or too large headers, or does not decompress.
-    /// The request may have arrived.
+    /// The reply is not valid HTTP, or does not decompress. The request may have arrived.
     MalformedReply,
+    /// The reply has too many or too large headers, or on HTTP/2 invalid ones. The request may
+    /// have arrived.
+    HeadersTooLarge,
 }
 
 impl Fault {
@@ -134,6 +136,7 @@ impl Fault {
             Self::ResponseTooLarge => "response_too_large",
             Self::ProxyRefused => "proxy_refused",
             Self::MalformedReply => "malformed_reply",
+            Self::HeadersTooLarge => "headers_too_large",
         }
     }
 }
@@ -152,7 +155,8 @@ impl fmt::Display for Fault {
             Self::Timeout => "timed out",
             Self::ResponseTooLarge => "body too large",
             Self::ProxyRefused => "the proxy requires authentication (407)",
-            Self::MalformedReply => "malformed reply, or too many or too large headers",
+            Self::MalformedReply => "malformed reply",
+            Self::HeadersTooLarge => "the reply has too many or too large headers",
         })
     }
 }

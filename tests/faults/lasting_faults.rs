@@ -3,7 +3,7 @@
 use onceward::{ErrorKind, Fault, Outcome};
 
 use crate::charges::*;
-use crate::support::clients::keyed;
+use crate::support::clients::{keyed, undeclared};
 use crate::support::raw::{Protocol, RawServer, Step};
 
 #[cfg(any(feature = "rustls", feature = "native-tls"))]
@@ -37,36 +37,40 @@ async fn proxy_that_cannot_reach_the_server_is_asked_again() {
 }
 
 #[tokio::test]
-async fn reply_that_cannot_be_parsed_is_unknown_after_one_attempt() {
-    for (protocol, step) in [
-        (Protocol::Http1, Step::TooManyHeaders),
-        (Protocol::Http2, Step::TooManyHeaders),
-        (Protocol::Http1, Step::Say("220 mail.test ESMTP hunter2\r\n")),
-        (Protocol::Http1, Step::Say("HTTP/1.1 200 OK\r\nhunter2 is no header\r\n\r\n")),
-        (Protocol::Http1, Step::Say("HTTP/1.1 200 OK\r\ncontent-length: hunter2\r\n\r\n")),
-    ] {
-        let server = RawServer::start(protocol, [step; 8]);
+async fn reply_with_too_many_headers_is_unknown_after_one_attempt() {
+    for protocol in [Protocol::Http1, Protocol::Http2] {
+        let server = RawServer::start(protocol, [Step::TooManyHeaders; 8]);
         let client = protocol.spoken_by(keyed(server.url())).build().unwrap();
 
         let error =
             stopped(charge(&client).send().await, Outcome::Unknown, ErrorKind::NotRetryable);
 
-        assert_eq!(faults(error.attempts()), [Some(Fault::MalformedReply)], "{step:?}");
+        assert_eq!(faults(error.attempts()), [Some(Fault::HeadersTooLarge)], "{protocol:?}");
         assert_eq!(server.arrivals().len(), 1);
-        assert!(error.to_string().contains("malformed reply, or too many"), "{error}");
-        assert!(!format!("{error:?} {}", full_message(&error)).contains("hunter2"));
+        assert!(error.to_string().contains("too many or too large headers"), "{error}");
     }
 }
 
-#[cfg(feature = "gzip")]
 #[tokio::test]
-async fn success_that_does_not_decompress_is_applied_after_one_attempt() {
-    let reply = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\nthis was never compressed";
-    let server = RawServer::http1([Step::Say(reply); 8]);
+async fn garbage_is_retried_as_any_broken_reply_is() {
+    for garbage in [
+        "220 mail.test ESMTP hunter2\r\n",
+        "HTTP/1.1 200 OK\r\nhunter2 is no header\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ncontent-length: hunter2\r\n\r\n",
+        #[cfg(feature = "gzip")]
+        "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\nthis was never compressed",
+    ] {
+        let server = RawServer::http1([Step::Say(garbage)]);
+        let response = charge(&keyed(server.url()).build().unwrap()).send().await.unwrap();
+        assert_eq!(faults(response.attempts()), [Some(Fault::MalformedReply), None], "{garbage:?}");
+        assert_first_answer(&response);
 
-    let result = charge(&keyed(server.url()).build().unwrap()).send().await;
-
-    assert_eq!(faults(failure(result, Outcome::Applied).attempts()), [Some(Fault::MalformedReply)]);
+        let server = RawServer::http1([Step::Say(garbage)]);
+        let error = charge(&undeclared(server.url()).build().unwrap()).send().await.unwrap_err();
+        let outcome = if garbage.contains("gzip") { Outcome::Applied } else { Outcome::Unknown };
+        assert_eq!((error.outcome(), server.arrivals().len()), (outcome, 1));
+        assert!(!format!("{error:?} {}", full_message(&error)).contains("hunter2"));
+    }
 }
 
 #[tokio::test]

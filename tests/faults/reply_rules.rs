@@ -91,8 +91,9 @@ async fn wait_is_obeyed_under_each_of_its_names() {
         Contract::http().wait_header("x-backoff", WaitUnit::Milliseconds).unwrap(),
     );
     let date = ("date", "Sun, 01 Mar 2026 12:00:00 GMT");
-    let cases: [&[_]; 4] = [
+    let cases: [&[_]; 5] = [
         &[("retry-after-ms", "250")],
+        &[("x-ms-retry-after-ms", "250")],
         &[("x-backoff", "250")],
         &[("ratelimit-reset", "0.25"), ("ratelimit-remaining", "0")],
         &[("x-ratelimit-reset", "1772366400.25"), ("x-ratelimit-remaining", "0"), date],

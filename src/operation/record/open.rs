@@ -176,6 +176,6 @@ fn nearest_in_0_1(fault: Fault) -> Fault {
         Credentials | Unsendable | Dns | Connect | Tls | StreamRefused | RequestBody
         | ConnectionLost | Timeout | ResponseTooLarge => fault,
         ProxyRefused => Connect,
-        MalformedReply => ConnectionLost,
+        MalformedReply | HeadersTooLarge => ConnectionLost,
     }
 }

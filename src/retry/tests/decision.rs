@@ -15,7 +15,8 @@ use crate::{ErrorKind, Fault, StatusCode, retry};
 const CLASSES: [Class; 4] = [Safe, Idempotent, Keyed, NonIdempotent];
 const WRITES: [Class; 3] = [Idempotent, Keyed, NonIdempotent];
 const OUTCOMES: [Outcome; 3] = [NotApplied, Unknown, Outcome::Applied];
-const PASSING: [Fault; 6] = [
+const PASSING: [Fault; 7] = [
+    Fault::MalformedReply,
     Fault::Credentials,
     Fault::Dns,
     Fault::Connect,
@@ -25,7 +26,7 @@ const PASSING: [Fault; 6] = [
 ];
 const LASTING: [(Fault, ErrorKind); 6] = [
     (Fault::ProxyRefused, ErrorKind::NotRetryable),
-    (Fault::MalformedReply, ErrorKind::NotRetryable),
+    (Fault::HeadersTooLarge, ErrorKind::NotRetryable),
     (Fault::Unsendable, ErrorKind::InvalidRequest),
     (Fault::Tls, ErrorKind::NotRetryable),
     (Fault::RequestBody, ErrorKind::NotRetryable),

@@ -81,6 +81,23 @@ fn a_wait_may_be_in_milliseconds_and_the_longest_holds() {
 }
 
 #[test]
+fn a_vendors_header_is_known_by_its_name_unless_the_contract_gives_its_unit() {
+    for (name, wait) in [
+        ("x-ms-retry-after-ms", Some(3)),
+        ("x-amz-retry-after", Some(3)),
+        ("x-retry-after", Some(3000)),
+        ("x-ratelimit-retry-after-seconds", Some(3000)),
+        ("x-retry-after-attempt", None),
+    ] {
+        assert_eq!(millis(&[(name, "3")]), wait, "{name}");
+    }
+    let exhausted = [("x-ratelimit-reset-after", "1.5"), ("x-ratelimit-remaining", "0")];
+    assert_eq!(millis(&exhausted), Some(1500));
+    let contract = Contract::http().wait_header("X-Retry-After", WaitUnit::Milliseconds).unwrap();
+    assert_eq!(millis_under(&contract, &[("x-retry-after", "3")]), Some(3));
+}
+
+#[test]
 fn a_reset_counts_only_with_none_remaining() {
     for prefix in ["ratelimit", "x-ratelimit", "x-rate-limit"] {
         let (reset, remaining) = (&*format!("{prefix}-reset"), &*format!("{prefix}-remaining"));
