@@ -10,18 +10,26 @@ use tracing::{Level, Span};
 use super::run::Run;
 use crate::{Attempt, Class, Error, ErrorKind, Fault, Response};
 
+/// OpenTelemetry calls any other `_OTHER`.
+const KNOWN_METHODS: [&str; 10] =
+    ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"];
+
 pub(super) fn call_span(run: &Run) -> Span {
-    let url = &run.request.head.url;
+    let (method, url) = (run.request.head.method.as_str(), &run.request.head.url);
+    let is_known = || KNOWN_METHODS.contains(&method);
+    let path = run.template.as_deref().unwrap_or(url.path());
     tracing::info_span!(
         "onceward.call",
-        otel.name = run.route_label().as_deref().unwrap_or(run.request.head.method.as_str()),
+        otel.name = run.route_label().as_deref().unwrap_or(if is_known() { method } else { "HTTP" }),
         otel.status_code = Empty,
         otel.kind = "client",
-        http.request.method = run.request.head.method.as_str(),
+        http.request.method = if is_known() { method } else { "_OTHER" },
+        http.request.method_original = (!is_known()).then_some(method),
+        url.full = [&run.origin, path].concat(),
         url.scheme = url.scheme(),
         server.address = url.host_str(),
         server.port = url.port_or_known_default().map(i64::from),
-        url.path = run.template.is_none().then(|| url.path()),
+        url.path = run.template.is_none().then_some(path),
         url.template = run.template.as_deref(),
         onceward.class = %run.class,
         onceward.operation = run.name.as_deref(),
@@ -61,7 +69,8 @@ pub(super) fn attempt(attempt: &Attempt, answered: bool) {
         ($level:expr) => {
             tracing::event!(
                 $level,
-                http.request.resend_count = i64::from(attempt.number) - 1,
+                http.request.resend_count =
+                    (attempt.number > 1).then(|| i64::from(attempt.number) - 1),
                 http.response.status_code = attempt.status.map(code),
                 "error.type" = attempt.fault.map(Fault::label),
                 onceward.key = attempt.key(),

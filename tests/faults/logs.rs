@@ -139,7 +139,7 @@ async fn each_call_is_a_span_and_each_attempt_an_event_in_it() {
     let outcomes = [applied, doubt, dead].map(|span| span.field("onceward.outcome"));
     assert_eq!(outcomes, ["applied", "unknown", "not_applied"]);
     let lost = "connection_lost";
-    assert_eq!(attempts(applied_at), [["0", "503", "-"], ["1", "-", lost], ["2", "200", "-"]]);
-    assert_eq!(attempts(doubt_at), [["0", "-", lost]]);
-    assert_eq!(attempts(dead_at), [["0", "-", "connect"]]);
+    assert_eq!(attempts(applied_at), [["-", "503", "-"], ["1", "-", lost], ["2", "200", "-"]]);
+    assert_eq!(attempts(doubt_at), [["-", "-", lost]]);
+    assert_eq!(attempts(dead_at), [["-", "-", "connect"]]);
 }

@@ -62,9 +62,25 @@ async fn call_has_a_name_and_integers() {
     let expected = [Some(Value::I64(port)), Some(Value::I64(201)), None];
     assert_eq!(names.map(|name| value(&span.attributes, name)), expected);
     let names = ["http.request.resend_count", "http.response.status_code"];
-    let attempts =
-        span.events.iter().map(|it| names.map(|name| value(&it.attributes, name).unwrap()));
-    assert_eq!(attempts.collect::<Vec<_>>(), [[0, 503], [1, 201]].map(|it| it.map(Value::I64)));
+    let attempts = span.events.iter().map(|it| names.map(|name| value(&it.attributes, name)));
+    let expected = [[None, Some(503)], [Some(1), Some(201)]];
+    assert_eq!(attempts.collect::<Vec<_>>(), expected.map(|it| it.map(|it| it.map(Value::I64))));
+    let full = format!("{}/v1/charges/{{id}}/refunds", server.url());
+    assert_eq!(value(&span.attributes, "url.full"), Some(full.into()));
+}
+
+#[tokio::test]
+async fn unknown_method_is_other_and_the_url_has_no_query() {
+    let server = start().await;
+    let client = builder(server.url()).build().unwrap();
+
+    let purge = client.request("PURGE".parse().unwrap(), "/cache?sig=hunter2");
+    assert!(purge.send().await.unwrap().is_success());
+
+    let span = only(SpanKind::Client, "http.request.method_original", "PURGE");
+    let expected = [Some("_OTHER".into()), Some(format!("{}/cache", server.url()).into())];
+    assert_eq!(["http.request.method", "url.full"].map(|it| value(&span.attributes, it)), expected);
+    assert_eq!(span.name, "HTTP");
 }
 
 #[tokio::test]
