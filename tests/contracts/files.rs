@@ -67,6 +67,11 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
     for clean in [TOML, JSON] {
         let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let recased = clean.replace("POST ", "post  ").replace("X-Request-Key", "x-request-KEY");
+        let words = ["keyed", "non_idempotent", "in_progress", "no_retry", "stripe", "36h"];
+        let recased = words.iter().fold(recased, |text, word| {
+            assert!(text.contains(word), "{word}");
+            text.replace(word, &word.to_uppercase().replace('_', "-"))
+        });
         let saved: [Vec<u8>; 5] = [
             format!("\u{feff}{clean}").into(),
             clean.replace('\n', "\r\n").into(),
@@ -154,6 +159,7 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         ("added_later = 1\nversion = 2".into(), 2, "needs a newer onceward"),
         ("extends = http".into(), 1, "quoted"),
         ("{\n\"rout\": []}".into(), 2, "unknown field `rout`"),
+        ("{\"route\": [{\"class\": \"keyd\"\n}]}".into(), 1, "unknown variant `keyd`"),
         ("{\"added_later\": 1,\n\"version\": 2}".into(), 2, "needs a newer onceward"),
         (
             "{\"route\": [\n\n{\"match\": \"POST /a\", \"class\": \"keyed\"}]}".into(),

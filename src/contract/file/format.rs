@@ -4,9 +4,12 @@
 //! field, and goes on reading one that does not. Adding a field needs no new version.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{self, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::contract::key::spell_retention;
@@ -71,7 +74,7 @@ impl TryFrom<u64> for Version {
 #[serde(deny_unknown_fields, expecting = "a table with a header and when_absent")]
 pub(super) struct HintTable {
     pub(super) header: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "word")]
     pub(super) when_absent: WhenAbsent,
 }
 
@@ -79,6 +82,7 @@ pub(super) struct HintTable {
 #[serde(deny_unknown_fields, expecting = "a table with a name and a unit")]
 pub(super) struct WaitTable {
     pub(super) name: String,
+    #[serde(deserialize_with = "word")]
     pub(super) unit: WaitUnit,
 }
 
@@ -110,10 +114,10 @@ impl TryFrom<String> for Retention {
 
     fn try_from(text: String) -> Result<Self, String> {
         // Read as months, `30M` would allow repeats long after the server has forgotten the key.
-        if text.contains('M') {
+        if text.split(|char: char| !char.is_alphabetic()).any(|unit| unit == "M") {
             return Err(format!("in {text:?}, M is unclear: write m for minutes, or count days"));
         }
-        humantime::parse_duration(&text).map(Self).map_err(|error| {
+        humantime::parse_duration(&text.to_ascii_lowercase()).map(Self).map_err(|error| {
             format!("{text:?} is not a retention such as \"90m\", \"24h\" or \"30d\": {error}")
         })
     }
@@ -130,6 +134,7 @@ impl From<Retention> for String {
 pub(super) struct RouteTable {
     #[serde(rename = "match")]
     pub(super) pattern: String,
+    #[serde(deserialize_with = "word")]
     pub(super) class: Class,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) key: Option<KeyTable>,
@@ -150,6 +155,7 @@ pub(super) struct ReplyTable {
     pub(super) contains: Option<Texts>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) json: BTreeMap<String, Value>,
+    #[serde(deserialize_with = "word")]
     pub(super) verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) retry: Option<bool>,
@@ -169,4 +175,25 @@ pub(super) enum Statuses {
 pub(super) enum Texts {
     One(String),
     All(BTreeSet<String>),
+}
+
+/// An enum's variant, in any letter case, and with `-` or a space for `_`.
+fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    // A visitor, so that an error is placed at the word and not at the end of its table.
+    struct Word<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Word<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a word")
+        }
+
+        fn visit_str<E: de::Error>(self, word: &str) -> Result<T, E> {
+            let word = word.trim().to_ascii_lowercase().replace(['-', ' '], "_");
+            T::deserialize(word.into_deserializer())
+        }
+    }
+
+    deserializer.deserialize_str(Word(PhantomData))
 }
