@@ -8,6 +8,8 @@ use http::Method;
 use super::pattern::{Case, NormalPath, Pattern, Segment, fills};
 use super::{Class, KeyRule};
 
+const MAX_BASE_SEGMENTS: usize = 8;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Route {
     pub(super) pattern: Pattern,
@@ -45,10 +47,13 @@ impl Routes {
         self.search(method, NormalPath::new(path).segments(), Case::Exact)
     }
 
-    /// The route that matches if letter case is ignored, if it forbids a repeat without a key.
+    /// A route that forbids a repeat without a key, and matches if letter case is ignored, and
+    /// the start of the path, which may be a base URL's.
     pub(super) fn near_miss(&self, method: &Method, path: &str) -> Option<&Route> {
-        let route = self.search(method, NormalPath::new(path).segments(), Case::Any)?;
-        matches!(route.class, Class::Keyed | Class::NonIdempotent).then_some(route)
+        let path = NormalPath::new(path);
+        let below = |base| self.search(method, path.segments().skip(base), Case::Any);
+        let bases = 0..path.segments().take(MAX_BASE_SEGMENTS + 1).count().max(1);
+        bases.filter_map(below).find(|it| matches!(it.class, Class::Keyed | Class::NonIdempotent))
     }
 
     /// Goes no deeper than the tree, however long the path is.

@@ -45,7 +45,10 @@ impl Contract {
     pub fn explain(&self, method: &Method, path: &str) -> String {
         let Some(route) = self.routes.find(method, path) else {
             return match self.near_miss(method, path) {
-                Some(route) => format!("route \"{}\" differs only in letter case", route.pattern),
+                Some(route) => format!(
+                    "route \"{}\" differs only in letter case, or by a base path",
+                    route.pattern
+                ),
                 None => format!("no route matches, so HTTP's own rule for {method} holds"),
             };
         };
@@ -70,8 +73,9 @@ impl Contract {
         }
     }
 
-    /// The route that a PUT or DELETE misses only by letter case. Some servers ignore case, and
-    /// by HTTP's own rule the request would be repeated with no key.
+    /// The route that a PUT or DELETE misses only by letter case, which some servers ignore, or
+    /// because the pattern leaves out the base URL's path. By HTTP's own rule the request would be
+    /// repeated with no key.
     fn near_miss(&self, method: &Method, path: &str) -> Option<&Route> {
         let repeated = Class::of_method(method) == Class::Idempotent;
         repeated.then(|| self.routes.near_miss(method, path))?

@@ -35,7 +35,7 @@ fn without_a_route_the_method_decides() {
 }
 
 #[test]
-fn a_put_that_misses_a_cautious_route_by_letter_case_is_not_repeated() {
+fn a_put_that_misses_a_cautious_route_by_letter_case_or_a_base_path_is_not_repeated() {
     let contract = Contract::ietf(std::time::Duration::from_secs(3600))
         .route("PUT /Invoices", Keyed)
         .and_then(|contract| contract.route("* /Mail/{id}:Send", NonIdempotent))
@@ -46,6 +46,7 @@ fn a_put_that_misses_a_cautious_route_by_letter_case_is_not_repeated() {
         &[
             ("PUT /Invoices", Keyed),
             ("PUT /invoices", NonIdempotent),
+            ("PUT /api/2.0/Invoices", NonIdempotent),
             ("DELETE /mail/7:SEND", NonIdempotent),
             ("DELETE /invoices", Idempotent),
             ("PUT /invoices/7", Idempotent),
@@ -54,7 +55,7 @@ fn a_put_that_misses_a_cautious_route_by_letter_case_is_not_repeated() {
         ],
     );
     let rule = contract.explain(&onceward::Method::PUT, "/invoices");
-    assert_eq!(rule, "route \"PUT /Invoices\" differs only in letter case");
+    assert_eq!(rule, "route \"PUT /Invoices\" differs only in letter case, or by a base path");
 }
 
 #[test]
