@@ -87,13 +87,13 @@ pub use url::Url;
 pub use self::adapters::StripeError;
 #[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
 pub use self::adapters::{OperationName, with_operation};
-pub use self::admin::{Admin, Operation, Operations, Stats};
+pub use self::admin::{Admin, Operations, Stats};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::admin::{OutboxRow, OutboxRows};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::client::Queued;
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};
-pub use self::contract::{Contract, KeyRule, Preset, ReplyRule, WaitUnit, WhenAbsent};
+pub use self::contract::{Contract, KeyRule, Mode, Preset, ReplyRule, WaitUnit, WhenAbsent};
 #[cfg(feature = "encryption")]
 pub use self::crypto::KeyRing;
 pub use self::engine::credentials::{Credentials, CredentialsRequest};
@@ -102,7 +102,9 @@ pub use self::journal::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use self::journal::SqliteJournal;
 pub use self::journal::{Journal, MemoryJournal};
-pub use self::operation::{Finding, JournalError, JournalErrorKind, Obstacle, Revision};
+pub use self::operation::{
+    Event, EventKind, Finding, JournalError, JournalErrorKind, Obstacle, Operation, Revision,
+};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::outbox::{Backlog, Outbox, RowState};
 pub use self::retry::RetryPolicy;

@@ -2,11 +2,10 @@
 
 use std::{fmt, vec};
 
-use super::Operation;
 use crate::journal::SharedStore;
 use crate::journal::store::{Cursor, Filter, Listed};
-use crate::operation::JournalError;
 use crate::operation::rules::Resumer;
+use crate::operation::{JournalError, Operation};
 
 pub(super) struct Walk {
     store: SharedStore,
@@ -63,6 +62,12 @@ impl Operations {
     /// [`Unreadable`](crate::JournalErrorKind::Unreadable), and the list goes on; any other
     /// error ends it.
     pub async fn next(&mut self) -> Option<Result<Operation, JournalError>> {
+        if let (Ok(walk), Some(resumer)) = (&self.walk, &self.resumer)
+            && walk.next == Some(Cursor::default())
+            && let Ok(facts) = walk.store.0.facts().await
+        {
+            resumer.caller.learn(&facts);
+        }
         let listed = match &mut self.walk {
             Ok(walk) => walk.next().await.transpose()?,
             Err(error) => Err(error.take()?),

@@ -3,8 +3,6 @@
 mod listing;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod migration;
-mod operation;
-mod pruning;
 #[cfg(feature = "encryption")]
 mod rekeying;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -21,8 +19,6 @@ pub use self::listing::Operations;
 use self::listing::Walk;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::migration::Migration;
-pub use self::operation::Operation;
-pub(crate) use self::pruning::Pruner;
 #[cfg(feature = "encryption")]
 pub(crate) use self::rekeying::Rekeyed;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -30,8 +26,12 @@ pub use self::rows::{OutboxRow, OutboxRows};
 pub use self::stats::Stats;
 use crate::journal::store::{Cursor, Filter, Listed, Prune, Stage};
 use crate::journal::{Journal, SharedStore};
-use crate::operation::rules::{self, IfNotApplied, Refusal, Resumer};
-use crate::operation::{Finding, JournalError, RecordId, Revision, Snapshot, Step};
+use crate::operation::identity::Fact;
+use crate::operation::rules::{self, Refusal, Resumer};
+use crate::operation::{
+    Event, EventKind, Finding, JournalError, JournalErrorKind, Obstacle, Operation, RecordId,
+    Revision, Snapshot, Step,
+};
 
 /// How many records are erased at once, so that they share a commit.
 const ERASE_BATCH: usize = 32;
@@ -41,12 +41,37 @@ const ERASE_BATCH: usize = 32;
 #[derive(Debug, Clone)]
 pub struct Admin {
     pub(crate) store: SharedStore,
+    /// Who decides, for the history.
+    pub(crate) by: Option<Arc<str>>,
 }
 
 impl Admin {
     /// The tools for this journal.
     pub fn new(journal: impl Journal) -> Self {
-        Self { store: journal.store() }
+        Self::of(journal.store())
+    }
+
+    pub(crate) fn of(store: SharedStore) -> Self {
+        Self { store, by: None }
+    }
+
+    /// A clone whose decisions go into each operation's [history](Operation::history) under this
+    /// person's name.
+    #[must_use]
+    pub fn acting_as(&self, person: impl AsRef<str>) -> Self {
+        let by = person.as_ref().chars().filter(|it| !it.is_control()).take(100);
+        Self { by: Some(by.collect::<String>().into()), ..self.clone() }
+    }
+
+    /// Says that two secrets are one account's, so that a client with either can finish the other's
+    /// operations. `a` and `b` are the ids in a [`CredentialChanged`](crate::ErrorKind::CredentialChanged)
+    /// error. It joins no test credential with a live one.
+    pub async fn same_account(&self, a: &str, b: &str) -> Result<(), JournalError> {
+        let tag = |id: &str| {
+            let why = format!("{id:?} is not an account's id, which is 16 hexadecimal digits");
+            id.trim().parse().map_err(|_| JournalError::new(JournalErrorKind::NotFound, why))
+        };
+        self.store.0.add_fact(Fact::Same(tag(a)?, tag(b)?).to_string()).await
     }
 
     /// Every open operation. With no contract or credentials at hand, each is judged by its
@@ -65,7 +90,12 @@ impl Admin {
             let earlier = found.len();
             while let Some(listed) = walk.next().await? {
                 if found[..earlier].iter().all(|seen: &Operation| seen.id != listed.id) {
-                    found.extend(self.status(listed.id, None).await?);
+                    let has_news = |it: &Operation| {
+                        !it.record.is_free()
+                            || !it.history().is_empty()
+                            || it.obstacle() == Some(Obstacle::Paused)
+                    };
+                    found.extend(self.status(listed.id, None).await?.filter(has_news));
                 }
             }
         }
@@ -84,12 +114,12 @@ impl Admin {
 
     /// As [`Client::pause`](crate::Client::pause).
     pub async fn pause(&self, operation: &Operation) -> Result<(), JournalError> {
-        self.change(&operation.id, |found| rules::set_paused(found, true)).await
+        self.set_paused(&operation.id, true).await
     }
 
     /// As [`Client::unpause`](crate::Client::unpause).
     pub async fn unpause(&self, operation: &Operation) -> Result<(), JournalError> {
-        self.change(&operation.id, |found| rules::set_paused(found, false)).await
+        self.set_paused(&operation.id, false).await
     }
 
     /// As [`Client::erase`](crate::Client::erase).
@@ -102,14 +132,14 @@ impl Admin {
         self.erase_all(None, scope.into()).await
     }
 
-    /// Deletes the settled operations whose [time](crate::ClientBuilder::keep_settled) is up,
-    /// and says how many. Clients do this by themselves as they work.
+    /// Drops the answers of the settled operations whose [time](crate::ClientBuilder::keep_settled)
+    /// is up, and says how many. Their names and outcomes stay. Clients do this by themselves as they work.
     pub async fn prune(&self) -> Result<u64, JournalError> {
         self.prune_all(Prune { older_than: Duration::ZERO, honour_keep: true }).await
     }
 
-    /// Deletes the operations settled longer ago than `age`, however long their clients meant to
-    /// keep them. **A call under one of their names is then a new operation.**
+    /// The same for those settled longer ago than `age`, however long their clients meant to keep
+    /// them.
     pub async fn prune_older_than(&self, age: Duration) -> Result<u64, JournalError> {
         self.prune_all(Prune { older_than: age, honour_keep: false }).await
     }
@@ -119,7 +149,13 @@ impl Admin {
         id: RecordId,
         resumer: Option<&Resumer>,
     ) -> Result<Option<Operation>, JournalError> {
-        Ok(self.store.0.read(&id).await?.map(|found| Operation::read(id, found, resumer)))
+        let Some(found) = self.store.0.read(&id).await? else { return Ok(None) };
+        if let Some(resumer) =
+            resumer.filter(|it| found.record().is_open() && it.caller.owns(found.record()).is_err())
+        {
+            resumer.caller.learn(&self.store.0.facts().await?);
+        }
+        Ok(Some(Operation::read(id, found, resumer)))
     }
 
     pub(crate) fn pending_in(
@@ -148,8 +184,8 @@ impl Admin {
         finding: Finding,
         keep: Duration,
     ) -> Result<(), JournalError> {
-        let then = IfNotApplied::Delete;
-        self.change(id, |found| rules::resolve(found, revision, &finding, then, keep)).await?;
+        let rule = |found: Option<&_>| rules::resolve(found, revision, &finding, keep);
+        self.decide(id, finding.event(&self.by), rule).await?;
         tracing::info!(
             onceward.operation = &*id.name,
             onceward.outcome = finding.outcome.label(),
@@ -159,19 +195,26 @@ impl Admin {
         Ok(())
     }
 
-    /// Applies a rule that may refuse.
-    pub(crate) async fn change<T>(
+    /// Applies a rule that may refuse, and adds `event` to the history of what it changes.
+    pub(crate) async fn decide<T>(
         &self,
         id: &RecordId,
+        event: Event,
         rule: impl Fn(Option<&Snapshot>) -> Step<Result<T, Refusal>>,
     ) -> Result<T, JournalError> {
-        let changed = self.store.read_and_apply(id, rule).await?;
-        changed.map_err(|(kind, why)| JournalError::about(id, kind, why))
+        self.store.change(id, |found| rule(found).noting([event.clone()])).await
+    }
+
+    pub(crate) async fn set_paused(&self, id: &RecordId, paused: bool) -> Result<(), JournalError> {
+        let event =
+            Event::decision(if paused { EventKind::Paused } else { EventKind::Unpaused }, &self.by);
+        self.decide(id, event, |found| rules::set_paused(found, paused)).await
     }
 
     /// Clears what keeps recovery and workers from sending an open operation, but for a pause.
     pub(crate) async fn retry_id(&self, id: &RecordId) -> Result<(), JournalError> {
-        self.store.read_and_apply(id, rules::retry).await
+        let event = Event::decision(EventKind::Retried, &self.by);
+        self.decide(id, event, |found| rules::retry(found).map(Ok)).await
     }
 
     pub(crate) async fn erase_id(&self, id: &RecordId) -> Result<bool, JournalError> {

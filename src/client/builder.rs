@@ -7,16 +7,16 @@ use std::time::Duration;
 use http::header::USER_AGENT;
 use http::{HeaderName, HeaderValue};
 
+use super::Client;
 use super::look_up::LookUp;
 use super::target::Target;
-use super::{Client, Shared};
-use crate::admin::Pruner;
 use crate::contract::KeyPlace;
 use crate::engine::credentials::CredentialSource;
-use crate::engine::{Engine, Settings};
+use crate::engine::{Engine, Pruner, Settings, check_name};
 use crate::transport::Http;
-use crate::types::headers::{self, HeaderList, take_secrets};
-use crate::types::runtime::{FOREVER, Tokio};
+use crate::types::base::Base;
+use crate::types::headers::{self, HeaderList};
+use crate::types::runtime::{FOREVER, Runtime, Tokio};
 use crate::{
     Attempt, BoxError, CallSummary, ConfigError, Contract, Credentials, CredentialsRequest,
     Journal, RetryPolicy,
@@ -86,6 +86,28 @@ impl ClientBuilder {
         self
     }
 
+    /// Says that the secret may change, but that within each [scope](Client::scoped) it is this one
+    /// account's. A client with a rotated secret can then finish what the old one began.
+    ///
+    /// It changes no name, so it can be added at any time. Without it, an operation belongs to the
+    /// secret that began it, and any other gets [`CredentialChanged`](crate::ErrorKind::CredentialChanged).
+    /// An id is 1 to 512 bytes without control characters, and is not sent.
+    pub fn account(mut self, id: impl AsRef<str>) -> Self {
+        check_name("an account", id.as_ref()).unwrap_or_else(|problem| self.headers.fail(problem));
+        self.settings.account = Some(id.as_ref().into());
+        self
+    }
+
+    /// Draws every idempotency key at random.
+    ///
+    /// By default a named operation's first key is derived from its name, its request and the
+    /// client's secret, so that the server knows it again even if the journal is lost. Turn that off
+    /// where names are meant to be used again with a new journal, as in a test suite.
+    pub fn random_keys(mut self) -> Self {
+        self.settings.random_keys = true;
+        self
+    }
+
     /// Asks `callback` before each attempt, so that it can refresh a token or sign the request.
     ///
     /// If it fails, that attempt is not sent. After a 401 it is
@@ -116,8 +138,8 @@ impl ClientBuilder {
     }
 
     /// Sends this header with every request that does not set it. It is stored with the request,
-    /// unless the contract [names it as secret](Contract::secret_header) or the value is
-    /// [marked sensitive](HeaderValue::set_sensitive).
+    /// unless it is secret: by its name, by the [contract](Contract::secret_header), or because its
+    /// value is [marked sensitive](HeaderValue::set_sensitive).
     pub fn default_header(
         mut self,
         name: impl TryInto<HeaderName>,
@@ -181,9 +203,9 @@ impl ClientBuilder {
         self
     }
 
-    /// How long a settled operation is remembered; 30 days by default. After that its name is
-    /// free, so this must outlast any redelivery or rerun. Open operations are never pruned. Of
-    /// several clients that work on one operation, the longest setting holds.
+    /// How long a settled operation's answer and history are kept; 30 days by default. Its name and
+    /// outcome stay for good, except in a [`MemoryJournal`](crate::MemoryJournal). Of several
+    /// clients that work on one operation, the longest setting holds.
     pub fn keep_settled(mut self, duration: Duration) -> Self {
         self.settings.keep_settled = duration.min(FOREVER);
         self
@@ -234,11 +256,14 @@ impl ClientBuilder {
     /// If a URL, header or policy is unusable, or if the contract has keyed routes and there is
     /// no journal.
     pub fn build(mut self) -> Result<Client, ConfigError> {
-        self.settings.secrets = take_secrets(&mut self.headers.map, &self.settings.contract);
-        self.settings.headers = std::mem::take(&mut self.headers.map);
+        self.settings.set_headers(std::mem::take(&mut self.headers.map));
         self.check()?;
         let client = self.assemble();
-        client.shared.engine.transport.check()?;
+        client.engine.transport.check()?;
+        // Now, since the secret may be rotated before any call is made. A call waits for it too.
+        if let Some(declaration) = client.engine.declare_account() {
+            Tokio.spawn(async { _ = declaration.await });
+        }
         Ok(client)
     }
 
@@ -289,11 +314,13 @@ impl ClientBuilder {
         settings.home = base.as_ref().map(|base| Arc::clone(&base.origin));
         settings.pruner =
             settings.journal.as_ref().map(|store| Pruner::new(store, settings.keep_settled));
-        let shared = Arc::new_cyclic(|shared| {
-            settings.look_up = look_up.map(|look_up| look_up.for_client(shared.clone()));
-            Shared { engine: Engine::new(transport, Tokio, settings), base }
+        settings.base = Arc::new(Base::of(base.as_ref().map_or("", |base| base.url.path())));
+        let base = base.map(Arc::new);
+        let engine = Arc::new_cyclic(|engine| {
+            settings.look_up = look_up.map(|it| it.for_client(engine.clone(), base.clone()));
+            Engine::new(transport, Tokio, settings)
         });
-        Client { shared, scope: Ok("".into()) }
+        Client { engine, base, scope: Ok("".into()) }
     }
 }
 

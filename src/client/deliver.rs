@@ -13,7 +13,7 @@ use crate::outbox::table::{Lease, PutBack, RowId, RowState, Stored};
 use crate::types::response::CallReport;
 use crate::types::runtime::{Runtime, Tokio};
 use crate::worker::schedule::limited;
-use crate::{Client, Error, ErrorKind, JournalError, Operation, Outcome, Response};
+use crate::{Client, Error, ErrorKind, JournalError, Outcome, Response};
 
 /// How long a worker may have a row without sending it, before `deliver` does.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -42,11 +42,9 @@ impl Client {
         let too_slow = |_| Err(JournalError::unavailable("the outbox did not answer in time"));
         let found = timeout(limit, self.find(outbox, &id)).await.unwrap_or_else(too_slow);
         let Some((row, borrowed)) = found.map_err(failed)? else {
-            // Neither of these ever changes, so `resume` sends nothing.
-            let is_final = |it: Operation| it.outcome() == Outcome::Applied || it.is_closed();
-            return match self.status(name).await.map_err(failed)?.is_some_and(is_final) {
-                true => self.resume(name).await,
-                false => Err(unknown(name, ErrorKind::NotFound, "the outbox has no such row")),
+            return match self.engine.ending_by_name(&id, false).await.map_err(failed)? {
+                Some(found) => found.entry.result(found.record().report(&id)),
+                None => Err(unknown(name, ErrorKind::NotFound, "the outbox has no such row")),
             };
         };
 
@@ -79,9 +77,14 @@ impl Client {
         let own = self.own_durable()?;
         let (id, keys) = (own.id(&name), own.keys());
         let Some(owed) = outbox.owed(&keys, &id).await? else {
-            return self.engine().cancel_name(&id).await;
+            let ending = self.engine.ending_by_name(&id, true).await?;
+            return Ok(ending.map_or(Outcome::Unknown, |found| found.record().outcome()));
         };
-        let outcome = Box::pin(self.engine().cancel(owed)).await?;
+        let outcome = Box::pin(
+            self.engine()
+                .cancel_job(crate::engine::Job { producer: self.engine.producer(), ..owed }),
+        )
+        .await?;
         if outcome != Outcome::Unknown {
             outbox.announce(&id).await;
         }

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::{Client, ClientBuilder, Shared};
-use crate::types::runtime::FOREVER;
+use super::target::Target;
+use super::{Client, ClientBuilder};
+use crate::engine::Engine;
+use crate::transport::Http;
+use crate::types::runtime::{FOREVER, Tokio};
 use crate::{BoxError, Finding, Operation};
 
 type Answer = BoxFuture<'static, Result<Option<Finding>, BoxError>>;
@@ -18,12 +21,13 @@ impl LookUp {
     /// The client holds the callback, and so must not be held by it.
     pub(super) fn for_client(
         self,
-        shared: Weak<Shared>,
+        engine: Weak<Engine<Http, Tokio>>,
+        base: Option<Arc<Target>>,
     ) -> Box<dyn Fn(Operation) -> Answer + Send + Sync> {
-        Box::new(move |operation| match shared.upgrade() {
-            Some(shared) => {
+        Box::new(move |operation| match engine.upgrade() {
+            Some(engine) => {
                 let scope = Ok(Arc::clone(&operation.id.scope));
-                (self.0)(Client { shared, scope }, operation)
+                (self.0)(Client { engine, base: base.clone(), scope }, operation)
             }
             None => Box::pin(async { Ok(None) }),
         })

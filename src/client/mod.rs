@@ -41,13 +41,9 @@ use crate::types::runtime::Tokio;
 /// and the rate limit. It needs a Tokio runtime with I/O and time enabled.
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    engine: Arc<Engine<Http, Tokio>>,
+    base: Option<Arc<Target>>,
     scope: Result<Arc<str>, BadRequest>,
-}
-
-struct Shared {
-    engine: Engine<Http, Tokio>,
-    base: Option<Target>,
 }
 
 impl Client {
@@ -63,14 +59,14 @@ impl Client {
         ClientBuilder::with_base(base_url.as_ref())
     }
 
-    /// A clone whose names are its own: for a tenant, an account, or test against live. It takes
+    /// A clone whose names are its own: for a tenant or an account. It takes
     /// the place of any scope that this client has.
     ///
     /// An id is 1 to 512 bytes without control characters. With any other, every call fails.
     #[must_use]
     pub fn scoped(&self, id: impl AsRef<str>) -> Self {
         let scope = check_name("a scope", id.as_ref()).map(|()| id.as_ref().into());
-        Self { shared: Arc::clone(&self.shared), scope }
+        Self { scope, ..self.clone() }
     }
 
     /// Stops this client and all its clones, for a deploy. Await it before `main` returns.
@@ -80,7 +76,7 @@ impl Client {
     /// [grace](ClientBuilder::shutdown_grace) to end, and are then cut off as `Unknown`. It returns
     /// when the journal has all of that on disk.
     pub async fn shutdown(&self) {
-        self.shared.engine.shut_down().await;
+        self.engine.shut_down().await;
     }
 
     /// Starts a request. `path` is appended to the base URL's path, and may have a query. An
@@ -130,8 +126,8 @@ impl Client {
     }
 
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn engine(&self) -> &Engine<Http, Tokio> {
-        &self.shared.engine
+    pub(crate) fn engine(&self) -> &Arc<Engine<Http, Tokio>> {
+        &self.engine
     }
 }
 
@@ -143,7 +139,7 @@ impl Default for Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let settings = &self.shared.engine.settings;
+        let settings = &self.engine.settings;
         f.debug_struct("Client")
             .field("origin", &settings.home)
             .field("scope", &self.scope.as_deref().ok().filter(|scope| !scope.is_empty()))

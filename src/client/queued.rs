@@ -85,10 +85,9 @@ impl Queued {
 
     fn into_row(self) -> Result<(Keys, Row), BadRequest> {
         let Self { request, delay, context, queued_by } = self;
-        let (client, mut call) = request.into_call()?;
+        let (client, call) = request.into_call()?;
         let engine = client.engine();
-        engine.check_queued(&call)?;
-        engine.pin_account(&mut call);
+        let (call, _) = engine.prepare_job(call)?;
         let keys = keys(engine.settings.journal.as_ref())?;
 
         let keep = engine.settings.keep_settled;

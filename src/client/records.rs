@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Client, Recovery};
-use crate::operation::{RecordId, rules};
+use crate::operation::{Event, EventKind, RecordId, rules};
 use crate::types::response::CallReport;
 use crate::{
     Admin, Error, ErrorKind, Finding, JournalError, JournalErrorKind, Operation, Operations,
@@ -36,13 +36,12 @@ impl Client {
     /// What the journal knows of the operation with this name, or of an unnamed one with this
     /// key. Nothing is sent.
     ///
-    /// `None` says only that there is no record in this client's origin and scope. The operation
-    /// may not have been sent yet, or provably did nothing. It may also have been applied: if its
-    /// record has been pruned, if it went to another origin (ask [`Admin::find`]), or if it had
-    /// no name and the journal is a [`MemoryJournal`](crate::MemoryJournal).
+    /// `None` says only that the name is free in this client's origin and scope: the operation has
+    /// not been sent yet, or provably did nothing. [`Admin::find`] looks in all of them.
     pub async fn status(&self, name: impl AsRef<str>) -> Result<Option<Operation>, JournalError> {
         let own = self.own()?;
-        own.admin.status(own.id(name), Some(&self.shared.engine.settings.resumer())).await
+        let found = own.admin.status(own.id(name), Some(&self.engine.settings.resumer())).await?;
+        Ok(found.filter(|it| it.record.is_pending() || !it.record.is_free()))
     }
 
     /// Finishes an open operation by sending its stored request again, with this client's
@@ -58,17 +57,17 @@ impl Client {
         let own = self.own().map_err(|error| {
             let error = Error::new(ErrorKind::Journal, Outcome::Unknown, CallReport::default())
                 .because(error);
-            self.shared.engine.watch(crate::Trigger::Resume, None).end(Err(&error));
+            self.engine.watch(crate::Trigger::Resume, None).end(Err(&error));
             error
         })?;
-        Box::pin(self.shared.engine.resume(&own.admin.store, &own.id(name))).await
+        Box::pin(self.engine.resume(&own.admin.store, &own.id(name))).await
     }
 
     /// The open operations, each with why it is open and whether it can be resumed.
     pub fn pending(&self) -> Operations {
         match self.own() {
             Ok(Own { admin, origin, scope }) => {
-                admin.pending_in(origin, scope, self.shared.engine.settings.resumer())
+                admin.pending_in(origin, scope, self.engine.settings.resumer())
             }
             Err(error) => Operations::failed(error),
         }
@@ -95,8 +94,15 @@ impl Client {
         finding: Finding,
     ) -> Result<(), JournalError> {
         let own = self.own()?;
-        let keep = self.shared.engine.settings.keep_settled;
-        own.admin.resolve_id(&own.id(name), revision, finding, keep).await
+        let keep = self.engine.settings.keep_settled;
+        own.admin
+            .resolve_id(
+                &own.id(name),
+                revision,
+                finding.without_secrets(&self.engine.settings.contract),
+                keep,
+            )
+            .await
     }
 
     /// Keeps recovery, outbox workers and look-ups away from an open operation, so that its
@@ -109,13 +115,13 @@ impl Client {
     /// for one that is settled.
     pub async fn pause(&self, name: impl AsRef<str>) -> Result<(), JournalError> {
         let own = self.own()?;
-        own.admin.change(&own.id(name), |found| rules::set_paused(found, true)).await
+        own.admin.set_paused(&own.id(name), true).await
     }
 
     /// Undoes [`pause`](Self::pause), and has the same errors.
     pub async fn unpause(&self, name: impl AsRef<str>) -> Result<(), JournalError> {
         let own = self.own()?;
-        own.admin.change(&own.id(name), |found| rules::set_paused(found, false)).await
+        own.admin.set_paused(&own.id(name), false).await
     }
 
     /// Frees the name of a rejected operation, so that the same request can be tried anew under
@@ -126,7 +132,9 @@ impl Client {
     /// [`WrongState`](JournalErrorKind::WrongState) for one that is applied, open or closed.
     pub async fn forget(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
         let own = self.own()?;
-        own.admin.change(&own.id(name), rules::forget).await
+        own.admin
+            .decide(&own.id(name), Event::decision(EventKind::Freed, &None), rules::forget)
+            .await
     }
 
     /// Wipes an operation's request, answer and note. Its name, key, fingerprint and outcome
@@ -154,14 +162,13 @@ impl Client {
     }
 
     pub(super) fn own(&self) -> Result<Own, JournalError> {
-        let settings = &self.shared.engine.settings;
+        let settings = &self.engine.settings;
         let missing = |why: &str| JournalError::new(JournalErrorKind::NotConfigured, why);
-        let store =
-            settings.journal.clone().ok_or_else(|| missing("this client has no journal"))?;
+        let store = settings.journal.clone().ok_or_else(JournalError::no_journal)?;
         let origin = settings.home.clone().ok_or_else(|| {
             missing("names live within an origin, and this client has no base URL")
         })?;
         let scope = self.scope.clone().map_err(|bad| missing(&bad.to_string()))?;
-        Ok(Own { admin: Admin { store }, origin, scope })
+        Ok(Own { admin: Admin::of(store), origin, scope })
     }
 }

@@ -45,7 +45,7 @@ impl Recovered {
         self.unreadable
     }
 
-    /// Open in the same journal, but at another origin or in another scope. Some other pass must
+    /// Open in the same journal, but under another base URL or in another scope. Some other pass must
     /// take them.
     pub fn elsewhere(&self) -> u64 {
         self.elsewhere

@@ -87,15 +87,16 @@ impl<'a> Recovery<'a> {
     }
 
     /// Takes the operations of every [scope](Client::scoped) at the client's origin, each with the
-    /// credentials for its scope. Beware where test and live share an origin.
+    /// credentials for its scope.
     pub fn all_scopes(self) -> Self {
         Self { all_scopes: true, ..self }
     }
 
     async fn run(self) -> Result<Recovered, JournalError> {
         let Self { client, older_than, all_scopes, concurrency, mut filter, mut on_result } = self;
-        let (own, engine) = (client.own()?, &client.shared.engine);
+        let (own, engine) = (client.own()?, &client.engine);
         let (store, resumer) = (&own.admin.store, engine.settings.resumer());
+        resumer.caller.learn(&store.0.facts().await?);
         let has_look_up = engine.settings.look_up.is_some();
 
         let mut sort = |Listed { id, record, times, .. }| {
@@ -159,8 +160,10 @@ fn leave_alone(
     let recent = older_than.map_or(operation.may_be_running(), |age| operation.idle_for() < age);
     let rests = older_than.is_none() && operation.resting_for().is_some();
     match operation.obstacle() {
+        Some(Obstacle::OtherBase) => Some(Count::Elsewhere),
         Some(Obstacle::Paused) => Some(Count::NeedsDecision),
         _ if recent => Some(Count::Skipped),
+        Some(Obstacle::OtherAccount) => Some(Count::NeedsDecision),
         Some(_) if rests || !look_up || !operation.record.named => Some(Count::NeedsDecision),
         None if rests => Some(Count::Resting),
         _ => None,

@@ -2,10 +2,12 @@
 
 mod file;
 mod key;
+mod mode;
 mod pattern;
 mod placement;
 mod presets;
 mod reply;
+mod roles;
 mod routes;
 mod terms;
 #[cfg(test)]
@@ -13,19 +15,25 @@ mod tests;
 
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub use self::key::KeyRule;
 use self::key::header_name;
 pub(crate) use self::key::{KeyPlace, KeyScheme, KeyTerms, usable};
+pub use self::mode::Mode;
+pub(crate) use self::mode::Modes;
 pub(crate) use self::placement::check_key;
 pub use self::presets::Preset;
 pub(crate) use self::reply::{Exchange, WaitHeader};
 use self::reply::{Matcher, RetryHint};
 pub use self::reply::{ReplyRule, WaitUnit, WhenAbsent};
+pub(crate) use self::roles::{Fields, Roles, fill_query};
 use self::routes::{Route, Routes};
+use crate::types::response::Answer;
 use crate::{Class, ConfigError};
+
+/// A longer id is cut short.
+const MAX_REQUEST_ID: usize = 200;
 
 /// What one server promises about repeated requests. It is plain data: start from a preset or a
 /// file, and add what you know.
@@ -57,8 +65,8 @@ pub struct Contract {
     retry_hint: Option<RetryHint>,
     wait_header: Option<WaitHeader>,
     request_id_header: Option<HeaderName>,
-    account_headers: Vec<HeaderName>,
-    secret_headers: Vec<HeaderName>,
+    pub(crate) roles: Arc<Roles>,
+    pub(crate) modes: Option<Arc<Modes>>,
 }
 
 /// Reply rules in the order tried: the user's own, then those of the preset or file.
@@ -155,33 +163,71 @@ impl Contract {
     }
 
     /// Names a request header that selects an account. It is part of the operation: stored,
-    /// sent again, and compared.
-    pub fn account_header(mut self, name: &str) -> Result<Self, ConfigError> {
-        add_once(&mut self.account_headers, header_name(name)?);
-        Ok(self)
+    /// sent again, and compared. One whose name says so, such as `X-Tenant-Id`, needs no naming.
+    pub fn account_header(self, name: &str) -> Result<Self, ConfigError> {
+        Ok(self.with_role(header_name(name)?.as_str(), |roles| &mut roles.account_headers))
     }
 
-    /// Names a header that holds a secret, so that it is never stored or shown.
-    pub fn secret_header(mut self, name: &str) -> Result<Self, ConfigError> {
-        add_once(&mut self.secret_headers, header_name(name)?);
-        Ok(self)
+    /// Names a header that holds a secret, so that it is never stored or shown. One whose name
+    /// says so, such as `X-Auth-Token`, needs no naming.
+    pub fn secret_header(self, name: &str) -> Result<Self, ConfigError> {
+        Ok(self.with_role(header_name(name)?.as_str(), |roles| &mut roles.secret_headers))
+    }
+
+    /// Names a header that is no secret and selects no account, whatever its name suggests.
+    pub fn plain_header(self, name: &str) -> Result<Self, ConfigError> {
+        Ok(self.with_role(header_name(name)?.as_str(), |roles| &mut roles.plain_headers))
+    }
+
+    /// Names a query field that holds a secret, so that it is never stored. `api_key`,
+    /// `access_token` and their like need no naming.
+    pub fn secret_query(self, name: &str) -> Result<Self, ConfigError> {
+        Ok(self.with_role(field_name(name)?, |roles| &mut roles.secret_query))
+    }
+
+    /// Names a query field that is no secret, whatever its name suggests.
+    pub fn plain_query(self, name: &str) -> Result<Self, ConfigError> {
+        Ok(self.with_role(field_name(name)?, |roles| &mut roles.plain_query))
+    }
+
+    fn with_role(mut self, name: &str, list: fn(&mut Roles) -> &mut Vec<String>) -> Self {
+        let (names, name) = (list(Arc::make_mut(&mut self.roles)), name.to_ascii_lowercase());
+        if !names.contains(&name) {
+            names.push(name);
+        }
+        self
+    }
+
+    /// Says how test and live credentials begin, such as `sk_test_` and `sk_live_`, for a provider
+    /// that takes both at one origin. An operation of one [`Mode`] is then never sent, or answered,
+    /// in the other.
+    pub fn modes(self, test: &[&str], live: &[&str]) -> Result<Self, ConfigError> {
+        let [test, live] = [test, live].map(|list| list.iter().map(|&it| it.to_owned()).collect());
+        self.with_modes(Modes { test, live })
+    }
+
+    fn with_modes(self, modes: Modes) -> Result<Self, ConfigError> {
+        match modes.test.iter().find(|prefix| modes.live.contains(prefix)) {
+            Some(both) => Err(ConfigError::new(format!("{both:?} cannot be both test and live"))),
+            None => Ok(Self { modes: Some(modes.into()), ..self }),
+        }
     }
 
     pub(crate) fn named_wait_header(&self) -> Option<&WaitHeader> {
         self.wait_header.as_ref()
     }
 
-    pub(crate) fn account_headers(&self) -> &[HeaderName] {
-        &self.account_headers
-    }
-
-    /// Whether a header must stay out of the journal. An account header never does, since a
-    /// repeat without it would reach another account.
-    pub(crate) fn is_secret(&self, name: &HeaderName, value: &HeaderValue) -> bool {
-        let well_known = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE, SET_COOKIE].contains(name)
-            || matches!(name.as_str(), "x-api-key" | "api-key");
-        (well_known || value.is_sensitive() || self.secret_headers.contains(name))
-            && !self.account_headers.contains(name)
+    /// An answer as the journal may hold it.
+    pub(crate) fn without_secrets(&self, answer: &Answer) -> Answer {
+        let mut answer = answer.clone();
+        self.roles.take_secrets(&mut answer.headers);
+        // Values as they arrive are slices of the connection's buffer, and would keep it alive.
+        for value in answer.headers.values_mut() {
+            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                *value = copy;
+            }
+        }
+        answer
     }
 
     pub(crate) fn request_id(&self, headers: &HeaderMap) -> Option<String> {
@@ -189,12 +235,10 @@ impl Contract {
             Some(name) => headers.get(name),
             None => headers.get("request-id").or_else(|| headers.get("x-request-id")),
         };
-        Some(value?.to_str().ok()?.to_owned())
+        Some(value?.to_str().ok()?.chars().take(MAX_REQUEST_ID).collect())
     }
 }
 
-fn add_once(names: &mut Vec<HeaderName>, name: HeaderName) {
-    if !names.contains(&name) {
-        names.push(name);
-    }
+fn field_name(name: &str) -> Result<&str, ConfigError> {
+    if name.is_empty() { Err(ConfigError::new("a query field has no name")) } else { Ok(name) }
 }

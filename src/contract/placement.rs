@@ -92,7 +92,7 @@ impl<'a> KeyedBody<'a> {
         };
         let pointer: Pointer = pointer.parse().map_err(BadRequest::from_display)?;
         let Body::Bytes(bytes) = &request.body else { return Err(unfit()) };
-        match request.body_format() {
+        match BodyFormat::of(&request.headers) {
             BodyFormat::Form => Ok(Self::Form(bytes, pointer.form_field())),
             BodyFormat::Json | BodyFormat::Undeclared if bytes.is_empty() => {
                 Ok(Self::Json("{}", pointer))

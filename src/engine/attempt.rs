@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::{Method, StatusCode};
+use tokio::sync::Semaphore;
 
 use super::Engine;
-use super::history::History;
+use super::attempts::Attempts;
 use super::lifecycle::Phase;
 use super::redirect::{self, Hop, Redirect};
 use super::run::Run;
 use crate::contract::Exchange;
-use crate::retry::{Event, retry_after};
+use crate::operation::rules::Role;
+use crate::retry::{Event, may_pass, retry_after};
 use crate::transport::{
     FaultWithCause, Head, Limits, ReplyBody, SendError, Transport, send_within,
 };
@@ -20,8 +22,9 @@ use crate::types::response::Answer;
 use crate::types::runtime::{Moment, Runtime};
 use crate::{BoxError, Fault, Outcome, Verdict};
 
-/// Reading an error page stops here.
-const MAX_ERROR_PAGE: usize = 1 << 20;
+/// Reading an error page stops here, and a job needs a permit to read further.
+const LARGE: usize = 1 << 20;
+pub(super) const LARGE_REPLIES_AT_ONCE: usize = 4;
 
 /// A request that is cleared to leave.
 pub(super) struct Outgoing {
@@ -34,6 +37,7 @@ pub(super) struct Outgoing {
     pub(super) uses_callback_token: bool,
     /// Whether another run may have sent it before.
     pub(super) joined: bool,
+    pub(super) derived_key: bool,
 }
 
 /// What came of one request.
@@ -63,7 +67,7 @@ impl<B> Tried<B> {
         failure: FaultWithCause,
         began: Moment,
         run: &Run,
-        so_far: &History<B>,
+        so_far: &Attempts<B>,
     ) -> Self {
         // A write that has been redirected has reached a server, whatever follows.
         let redirected = so_far.hop().is_some() && !run.is_read();
@@ -88,15 +92,16 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         &self,
         run: &Run<'_>,
         outgoing: Outgoing,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
     ) -> Tried<T::Body> {
-        let Outgoing { request, plain, limits, began, uses_callback_token, joined } = outgoing;
+        let Outgoing { request, plain, limits, began, uses_callback_token, joined, derived_key } =
+            outgoing;
         let sent = send_within(&self.transport, &self.runtime, request, limits);
         let sent = self.lifecycle.before(Phase::Stopped, sent).await;
         let (mut head, limit) = match sent.unwrap_or_else(|| Err(SendError::Broken(cut_off()))) {
             Ok(head) => head,
             Err(SendError::NotSent(failure)) => {
-                return Tried::not_sent(failure, began, run, history);
+                return Tried::not_sent(failure, began, run, so_far);
             }
             Err(SendError::Broken(failure)) => return Tried::failed(Event::Broken, failure, began),
         };
@@ -104,22 +109,32 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let (status, streamed) = (head.status, run.download && head.status.is_success());
         let (body, failure) = match streamed || plain.head.method == Method::HEAD {
             true => (Bytes::new(), None),
-            false => self.read_body(&mut head, limit).await,
+            false => self.read_body(run, &mut head, limit).await,
         };
         let Head { headers, body: unread, .. } = head;
         let contract =
-            if history.has_left_origin() { &self.settings.plain_http } else { run.contract };
-        let reading = contract.read(&Exchange {
+            if so_far.has_left_origin() { &self.settings.plain_http } else { run.contract };
+        let in_doubt = joined || so_far.known() != Outcome::NotApplied;
+        let mut reading = contract.read(&Exchange {
             method: &plain.head.method,
             path: plain.head.url.path(),
             keyed: run.scheme.is_some(),
             read: run.is_read(),
-            in_doubt: joined || history.known() != Outcome::NotApplied,
+            in_doubt,
             status,
             headers: &headers,
             body: &body,
             partial: failure.is_some(),
         });
+        // A stored 429 ends a derived key, and not the operation, which the next key may finish.
+        if derived_key
+            && !in_doubt
+            && reading.replayed
+            && reading.verdict == Verdict::Rejected
+            && may_pass(status)
+        {
+            reading.verdict = Verdict::Refused;
+        }
         let whole = Event::Reply { verdict: reading.verdict, retry: reading.retry };
         let (event, verdict) = match failure.as_ref().map(|failure| failure.fault) {
             None => (whole, reading.verdict),
@@ -133,14 +148,14 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             verdict,
             replayed: reading.replayed,
             retry_after: retry_after(&headers, contract, || self.runtime.now().wall),
-            redirected_to: history.hop().map(|_| Box::new(plain.head.url.clone())),
+            redirected_to: so_far.hop().map(|_| Box::new(plain.head.url.clone())),
             stream: streamed.then_some(unread),
             answer: Answer { status, headers, body, existing_id: reading.existing_id },
         };
 
         let redirect = match reading.by_rule {
             true => Redirect::None,
-            false => redirect::follow(&reply.answer, &plain, history.hop(), run, &self.settings),
+            false => redirect::follow(&reply.answer, &plain, so_far.hop(), run, &self.settings),
         };
         let (event, next_hop) = match redirect {
             Redirect::None => (event, None),
@@ -155,22 +170,27 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     /// As much of the body as could be read, and why that is not all of it.
     async fn read_body(
         &self,
+        run: &Run<'_>,
         head: &mut Head<T::Body>,
         limit: Duration,
     ) -> (Bytes, Option<FaultWithCause>) {
         let is_success = head.status.is_success();
-        let cap = if is_success { self.settings.max_response_size } else { MAX_ERROR_PAGE };
+        let cap = if is_success { self.settings.max_response_size } else { LARGE };
         if is_success && head.body.declared_len().is_some_and(|len| len > cap as u64) {
             return (Bytes::new(), Some(Fault::ResponseTooLarge.into()));
         }
+        let permits = (is_success && run.role == Role::Worker).then_some(&self.large_replies);
         let mut buffer = BodyBuffer::default();
-        let read = self.runtime.within(limit, buffer.fill(&mut head.body, cap));
+        let read = self.runtime.within(limit, buffer.fill(&mut head.body, cap, permits));
         let failure = match self.lifecycle.before(Phase::Stopped, read).await {
             Some(Some(read)) => read.err(),
             Some(None) => Some(Fault::Timeout.into()),
             None => Some(cut_off()),
         };
-        (buffer.finish(), failure)
+        let body = buffer.finish();
+        // The start of a body that was cut short says as much as all of it.
+        let is_cut = failure.is_some() && body.len() > LARGE;
+        (if is_cut { Bytes::copy_from_slice(&body[..LARGE]) } else { body }, failure)
     }
 }
 
@@ -186,9 +206,18 @@ struct BodyBuffer {
 }
 
 impl BodyBuffer {
-    async fn fill(&mut self, body: &mut impl ReplyBody, cap: usize) -> Result<(), FaultWithCause> {
+    async fn fill(
+        &mut self,
+        body: &mut impl ReplyBody,
+        cap: usize,
+        mut permits: Option<&Semaphore>,
+    ) -> Result<(), FaultWithCause> {
+        let mut _permit = None;
         while let Some(mut chunk) = body.next_chunk().await? {
             let room = cap - self.first.len() - self.all.len();
+            if let Some(permits) = permits.take_if(|_| cap - room > LARGE) {
+                _permit = Some(Box::pin(permits.acquire()).await);
+            }
             let too_large = chunk.len() > room;
             chunk.truncate(room);
             if room == cap {

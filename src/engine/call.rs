@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use crate::RetryPolicy;
+use super::job::Source;
+use crate::operation::Fingerprint;
+use crate::operation::identity::OldSpelling;
 use crate::types::invalid::BadRequest;
 use crate::types::json::Pointer;
 use crate::types::request::Request;
+use crate::{Mode, RetryPolicy};
 
 const MAX_NAME_LENGTH: usize = 512;
 
@@ -36,6 +37,18 @@ pub(crate) struct Options {
     /// Whether a successful reply's body is left for the caller to read.
     pub(crate) download: bool,
     pub(crate) old_spelling: OldSpelling,
+    /// Whether another library wrote it, which may draw a key for each of its calls.
+    pub(crate) from_sdk: bool,
+    pub(crate) job: Option<AsJob>,
+}
+
+/// What a call that comes from a row brings with it.
+#[derive(Clone, Copy)]
+pub(crate) struct AsJob {
+    pub(super) source: Source,
+    pub(super) fingerprint: Fingerprint,
+    /// Its producer's.
+    pub(super) mode: Option<Mode>,
 }
 
 /// What the journal may hold.
@@ -43,14 +56,6 @@ pub(crate) struct Options {
 pub(crate) struct Storage {
     pub(crate) request_body: bool,
     pub(crate) answer: bool,
-}
-
-/// The query and the form as release 0.1 encoded them, where that differs. Its records must
-/// still match.
-#[derive(Clone, Default)]
-pub(crate) struct OldSpelling {
-    pub(crate) query: Option<String>,
-    pub(crate) form: Option<Bytes>,
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), BadRequest> {

@@ -3,37 +3,42 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderMap;
-
+use super::attempts::Attempts;
+use super::handle::{Handle, MOST_GRACE, grace, write_too_slow};
 use super::lifecycle::Lifecycle;
-use super::run::{Run, Subject};
-use super::slot::{MOST_GRACE, Slot, grace, write_too_slow};
+use super::run::{Recorded, Run, Subject};
+use super::settings::Settings;
 use super::stop::Stop;
 use crate::journal::store::{Swap, Swapped};
 use crate::journal::{Durability, SharedStore};
 use crate::operation::rules::{
-    self, Admission, Claimant, Identity, OwnToken, Release, Released, Role, Settlement,
+    self, Admission, Claimant, Identity, OwnToken, Release, Released, Role, Secrets, Settlement,
 };
-use crate::operation::{Generation, HolderId, JournalError, RecordId, Revision, Snapshot, Step};
+use crate::operation::{
+    Event, FirstKey, Generation, HolderId, JournalError, RecordId, Replay, Revision, Snapshot, Step,
+};
 use crate::types::headers::replace_trace_context;
 use crate::types::request::SharedRequest;
 use crate::types::response::Answer;
 use crate::types::runtime::Runtime;
-use crate::{ErrorKind, Outcome};
+use crate::{ErrorKind, JournalErrorKind, Outcome};
 
 /// How often a worker asks a journal that is away to record the end of its run.
 const WORKER_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Claim<'a, R: Runtime> {
-    pub(super) slot: Slot<'a, R>,
-    pub(super) subject: &'a Subject,
-    run: &'a Run<'a>,
+    pub(super) handle: Handle<'a, R>,
+    pub(super) run: &'a Run<'a>,
+    pub(super) recorded: &'a Recorded,
+    settings: &'a Settings,
     lifecycle: &'a Arc<Lifecycle>,
     /// The generation that it last held, even if it holds it no more.
     pub(super) claimed: Option<Generation>,
     state: State,
     /// Whether a request may be out, so that dropping the run must leave its holder in place.
     in_doubt: bool,
+    /// Whether the server may have stored a refusal under its key.
+    pub(super) spent_key: bool,
 }
 
 enum State {
@@ -46,29 +51,24 @@ enum State {
 pub(super) struct Held {
     holder: HolderId,
     generation: Generation,
-    /// The stored request, if the run joined an open record.
-    pub(super) joined: Option<SharedRequest>,
+    /// What to send, if that is not the run's own request under its own key.
+    pub(super) request: Option<SharedRequest>,
+    /// Whether another run may have sent it.
+    joined: bool,
     /// How long after the run's start attempts may begin.
     pub(super) window: Duration,
 }
 
 impl<'a, R: Runtime> Claim<'a, R> {
-    /// If the slot has been read, that was since the run began.
+    /// If the handle has been read, that was since the run began.
     pub(super) fn new(
-        slot: Slot<'a, R>,
-        run: &'a Run<'a>,
-        subject: &'a Subject,
+        handle: Handle<'a, R>,
+        (run, recorded): (&'a Run<'a>, &'a Recorded),
+        settings: &'a Settings,
         lifecycle: &'a Arc<Lifecycle>,
     ) -> Self {
-        Self {
-            slot,
-            subject,
-            run,
-            lifecycle,
-            claimed: None,
-            state: State::NotHeld,
-            in_doubt: false,
-        }
+        let (state, claimed, in_doubt, spent_key) = (State::NotHeld, None, false, false);
+        Self { handle, run, recorded, settings, lifecycle, claimed, state, in_doubt, spent_key }
     }
 
     pub(super) fn held(&self) -> Option<&Held> {
@@ -76,7 +76,13 @@ impl<'a, R: Runtime> Claim<'a, R> {
     }
 
     pub(super) fn has_joined(&self) -> bool {
-        self.held().is_some_and(|held| held.joined.is_some())
+        self.held().is_some_and(|held| held.joined)
+    }
+
+    /// Whether it holds a record that it made, under the key that is derived from its name.
+    pub(super) fn has_derived_key(&self) -> bool {
+        self.held().is_some_and(|held| !held.joined)
+            && self.handle.record().is_some_and(|it| matches!(it.first_key, FirstKey::InUse(_)))
     }
 
     pub(super) fn set_known(&mut self, known: Outcome) {
@@ -84,60 +90,77 @@ impl<'a, R: Runtime> Claim<'a, R> {
     }
 
     /// Has the record on disk, with this run among its holders.
-    pub(super) async fn take(&mut self, quiet_period: Duration) -> Result<(), Stop> {
-        let (run, now) = (self.run, self.slot.runtime.now());
-        let elapsed = now.since(run.started);
+    pub(super) async fn take(&mut self) -> Result<(), Stop> {
+        let subject = &self.recorded.subject;
         // The window counts from before the store read its clock, and so errs towards expiry.
-        let read_at = match self.subject {
+        let read_at = match subject {
             Subject::Stored(_) => Duration::ZERO,
             Subject::Request(_) => {
-                self.slot.seen = None;
-                elapsed
+                self.handle.seen = None;
+                self.handle.runtime.now().since(self.run.started)
             }
         };
-        let claimant = Claimant {
-            holder: HolderId::random(),
-            first_revision: Revision::first(),
-            role: run.role,
-            contract: run.contract,
-            secrets: &run.secrets,
-            policy: run.policy,
-            time_left: run.time_left(now),
-            valid_for: run.valid_for,
-            valid_left: run.send_within.map(|limit| limit.saturating_sub(elapsed)),
-            store_answer: run.store_answer,
-            keep: run.keep,
-            quiet_period,
-        };
-        let subject = self.subject;
+        let claimant = self.claimant();
         let rule = |found: Option<&Snapshot>| match subject {
             Subject::Request(new) => rules::claim(found, &claimant, new),
             Subject::Stored(generation) => rules::resume(found, &claimant, *generation),
         };
         self.state = State::Unconfirmed(claimant.holder, claimant.first_revision);
-        let admission = self.slot.apply(claimant.time_left, Durability::Synced, rule).await;
+        let admission = self.handle.apply(claimant.time_left, Durability::Synced, rule).await;
         if !admission.as_ref().is_err_and(JournalError::may_have_written) {
             self.state = State::NotHeld;
         }
-        match (admission?, &self.slot.seen) {
+        match (admission?, &self.handle.seen) {
             (Admission::Send(grant), Some(found)) => {
-                let generation = found.record().revision.generation;
-                let joined = grant.joined.map(|stored| self.as_own(stored));
-                let window = read_at + grant.window;
-                self.state =
-                    State::Held(Held { holder: claimant.holder, generation, joined, window });
-                self.claimed = Some(generation);
+                let (holder, generation) = (claimant.holder, found.record().revision.generation);
+                let request = grant.request.map(|request| self.as_own(request));
+                let (joined, window) = (grant.joined, read_at + grant.window);
+                self.state = State::Held(Held { holder, generation, request, joined, window });
+                (self.claimed, self.spent_key) = (Some(generation), false);
                 Ok(())
             }
             (Admission::Settled, Some(_)) => Err(Stop::Settled),
+            (Admission::Blocked(obstacle), _) => Err(Stop::Blocked(obstacle)),
+            (Admission::Foreign(why), _) => Err(Stop::Foreign(why)),
             (Admission::Denied(kind, outcome), _) => Err(Stop::Denied(kind, outcome)),
             (_, None) => Err(Stop::Denied(ErrorKind::NotFound, Outcome::Unknown)),
         }
     }
 
+    /// For a job that may have been sent without this journal's knowing. Says whether the journal
+    /// now speaks for it.
+    pub(super) async fn account_for(&mut self) -> Result<bool, JournalError> {
+        let (Some(new), claimant) = (self.recorded.new_record(), self.claimant()) else {
+            return Ok(false);
+        };
+        let rule = |found: Option<&Snapshot>| rules::account_for(found, &claimant, new);
+        self.handle.apply(MOST_GRACE, Durability::Synced, rule).await
+    }
+
+    fn claimant(&self) -> Claimant<'a> {
+        let (run, now) = (self.run, self.handle.runtime.now());
+        Claimant {
+            holder: HolderId::random(),
+            first_revision: Revision::first(),
+            role: run.role,
+            caller: &self.recorded.caller,
+            contract: run.contract,
+            base: run.base,
+            secrets: Secrets { headers: &run.secrets.headers, query: &run.secrets.query },
+            policy: run.policy,
+            time_left: run.time_left(now),
+            valid_for: run.valid_for,
+            valid_left: run.valid_left(now),
+            held_before: self.claimed.is_some(),
+            store_answer: self.recorded.store_answer,
+            keep: self.settings.keep_settled,
+            quiet_period: self.settings.quiet_period,
+        }
+    }
+
     /// A call that sends a stored request does so within its own trace.
     fn as_own(&self, mut stored: SharedRequest) -> SharedRequest {
-        if let Subject::Request(_) = self.subject {
+        if let Subject::Request(_) = self.recorded.subject {
             let headers = &mut Arc::make_mut(&mut stored.head).headers;
             replace_trace_context(headers, &self.run.request.head.headers);
         }
@@ -147,7 +170,7 @@ impl<'a, R: Runtime> Claim<'a, R> {
     /// Fails unless the request may be sent with these credentials.
     pub(super) async fn bind(
         &mut self,
-        (secrets, query): (&HeaderMap, &[(String, String)]),
+        secrets: Secrets<'_>,
         (own_token, all_from_callback): (Option<OwnToken>, bool),
         known: Outcome,
     ) -> Result<(), Stop> {
@@ -156,29 +179,55 @@ impl<'a, R: Runtime> Claim<'a, R> {
         if !is_bound && own_token.is_none() {
             return Ok(());
         }
-        let bound_to = is_bound.then(|| rules::credential_digest(generation, secrets, query));
+        let stored =
+            self.held().and_then(|held| held.request.as_ref()).unwrap_or(&self.run.request);
+        let bound_to = is_bound.then(|| secrets.digest(generation, &stored.head));
         let identity = Identity { bound_to, own_token, all_from_callback };
         let bind = |found: Option<&Snapshot>| rules::bind(found, holder, identity, known);
-        Ok(self.slot.apply(self.time_left(), Durability::Synced, bind).await??)
+        Ok(self.handle.apply(self.time_left(), Durability::Synced, bind).await??)
+    }
+
+    /// For a first send that was answered as a repeat. Says whether no other holder can have sent
+    /// it, and so ends the claim. If the journal fails, nobody can say that one has.
+    pub(super) async fn note_if_sent_elsewhere<B>(&mut self, so_far: &Attempts<B>) -> bool {
+        let (Some(&Held { holder, .. }), Some(reply)) = (self.held(), &so_far.last_reply) else {
+            return false;
+        };
+        let (answer, verdict) = (self.run.contract.without_secrets(&reply.answer), reply.verdict);
+        let events = &so_far.events;
+        let rule = |found: Option<&Snapshot>| {
+            rules::sent_elsewhere(found, holder, || Replay::new(answer.clone(), verdict))
+                .noting(events.clone())
+        };
+        // Whatever the reply says, dropping the run must not free the name.
+        let was_in_doubt = std::mem::replace(&mut self.in_doubt, true);
+        let is_noted =
+            self.handle.apply(self.grace(), Durability::Synced, rule).await.unwrap_or(true);
+        match is_noted {
+            true => self.state = State::NotHeld,
+            false => self.in_doubt = was_in_doubt,
+        }
+        is_noted
     }
 
     /// If this fails the record stays open, which is safe.
     pub(super) async fn settle(
         &mut self,
-        settlement: Settlement,
+        (settlement, events): (Settlement, &[Event]),
         durability: Durability,
         answer: impl Fn() -> Option<Answer> + Send + Sync,
     ) -> Result<(), JournalError> {
         let Some(&Held { generation, .. }) = self.held() else { return Ok(()) };
         self.state = State::NotHeld;
-        let settle =
-            |found: Option<&Snapshot>| rules::settle(found, generation, settlement, &answer);
+        let settle = |found: Option<&Snapshot>| {
+            rules::settle(found, generation, settlement, &answer).noting(events.iter().cloned())
+        };
         loop {
-            let Err(error) = self.slot.apply(self.grace(), durability, settle).await else {
+            let Err(error) = self.handle.apply(self.grace(), durability, settle).await else {
                 return Ok(());
             };
             tracing::warn!(%error, "could not record the outcome of an operation");
-            if !self.wait_for_journal().await {
+            if !self.wait_for_journal(&error).await {
                 return Err(error);
             }
         }
@@ -187,23 +236,27 @@ impl<'a, R: Runtime> Claim<'a, R> {
     /// Ends a claim that did not settle.
     pub(super) async fn release(&mut self, ending: Release) -> Result<Released, JournalError> {
         loop {
-            let (limit, Slot { runtime, store, id, seen }) = (self.grace(), &mut self.slot);
+            let (limit, Handle { runtime, store, id, seen }) = (self.grace(), &mut self.handle);
             let released = runtime.within(limit, release(store, id, seen, &ending)).await;
             let released = released.unwrap_or_else(|| Err(write_too_slow()));
-            if released.is_ok() || !self.wait_for_journal().await {
-                self.state = State::NotHeld;
-                return released;
+            match released {
+                Err(error) if self.wait_for_journal(&error).await => {}
+                released => {
+                    self.state = State::NotHeld;
+                    return released;
+                }
             }
         }
     }
 
     /// Says whether to try the journal again. Only a worker does, since no caller waits for it.
-    async fn wait_for_journal(&mut self) -> bool {
+    async fn wait_for_journal(&mut self, error: &JournalError) -> bool {
         let again = self.run.role == Role::Worker
+            && error.kind() == JournalErrorKind::Unavailable
             && !self.lifecycle.is_stopping()
             && self.time_left() > WORKER_PATIENCE;
         if again {
-            Box::pin(self.slot.runtime.sleep(WORKER_PATIENCE)).await;
+            Box::pin(self.handle.runtime.sleep(WORKER_PATIENCE)).await;
         }
         again
     }
@@ -213,12 +266,19 @@ impl<'a, R: Runtime> Claim<'a, R> {
         match &self.state {
             State::NotHeld => None,
             State::Unconfirmed(holder, _) => Some(Release::unsent(*holder, None)),
-            State::Held(held) => Some(Release::unsent(held.holder, Some(held.generation))),
+            State::Held(held) => {
+                let unsent = Release::unsent(held.holder, Some(held.generation));
+                Some(Release {
+                    spent_key: self.spent_key,
+                    is_resuming: self.run.role.resumes(),
+                    ..unsent
+                })
+            }
         }
     }
 
     fn time_left(&self) -> Duration {
-        self.run.time_left(self.slot.runtime.now())
+        self.run.time_left(self.handle.runtime.now())
     }
 
     /// The time for a write that ends the run.
@@ -231,26 +291,25 @@ impl<'a, R: Runtime> Claim<'a, R> {
 impl<R: Runtime> Drop for Claim<'_, R> {
     fn drop(&mut self) {
         let Some(unsent) = self.as_release().filter(|_| !self.in_doubt) else { return };
-        // If the record is this run's alone, its deletion is handed to the store at once: when
-        // `main` has returned, no task will run.
-        let own_revision = match (&self.state, &self.slot.seen) {
-            (State::Unconfirmed(_, first), _) => Some(*first),
-            (_, seen) => match rules::release(seen.as_ref(), &unsent) {
-                Step::Delete(_) => seen.as_ref().map(|found| found.record().revision),
-                Step::Leave(_) | Step::Write(..) => None,
-            },
+        // The write is handed to the store at once: when `main` has returned, no task will run.
+        let seen = self.handle.seen.as_ref();
+        let write = match (&self.state, rules::release(seen, &unsent)) {
+            (State::Unconfirmed(_, first), _) => seen.is_none().then_some((*first, None)),
+            (_, Step::Delete(_)) => seen.map(|found| (found.record().revision, None)),
+            (_, Step::Write(new, _)) => seen.map(|found| (found.record().revision, Some(new))),
+            (_, Step::Leave(_)) => None,
         };
-        let deletion = own_revision.map(|revision| {
-            let (id, expected) = (self.slot.id.clone(), Some(revision));
-            self.slot.store.0.swap(Swap { id, expected, new: None, durability: Durability::Synced })
+        let write = write.map(|(revision, new)| {
+            let (id, expected) = (self.handle.id.clone(), Some(revision));
+            self.handle.store.0.swap(Swap { id, expected, new, durability: Durability::Synced })
         });
         let (runtime, store, id) =
-            (self.slot.runtime.clone(), self.slot.store.clone(), self.slot.id.clone());
-        let (mut seen, busy) = (self.slot.seen.take(), self.lifecycle.busy_regardless());
-        self.slot.runtime.spawn(async move {
+            (self.handle.runtime.clone(), self.handle.store.clone(), self.handle.id.clone());
+        let (mut seen, busy) = (self.handle.seen.take(), self.lifecycle.busy_regardless());
+        self.handle.runtime.spawn(async move {
             let released = async {
-                if let Some(deletion) = deletion
-                    && let Ok(Swapped::Done(_)) = deletion.await
+                if let Some(write) = write
+                    && let Ok(Swapped::Done(_)) = write.await
                 {
                     return;
                 }
@@ -274,8 +333,8 @@ async fn release(
         Err(error) => error,
     };
     match release_once(store, id, seen, run).await? {
-        // The write that failed may have been the one that deleted the record.
-        Released::Unproven if seen.is_none() => Err(first_failure),
+        // The write that failed may have been the one that freed the name.
+        Released::Unproven if Snapshot::taken(seen.as_ref()).is_none() => Err(first_failure),
         released => Ok(released),
     }
 }

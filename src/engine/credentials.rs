@@ -71,7 +71,7 @@ impl Credentials {
         if sets_key {
             return Err(BadRequest::new("they may not set the idempotency key"));
         }
-        match contract.account_headers().iter().find(|name| self.headers.map.contains_key(*name)) {
+        match self.headers.map.keys().find(|name| contract.roles.declares_account(name)) {
             Some(name) => Err(BadRequest::new(format!(
                 "they may not set {name}, which selects the account; set it on the request or the client"
             ))),
@@ -116,7 +116,8 @@ impl CredentialsRequest {
         &self.request.url
     }
 
-    /// The headers, but for secret ones and those that HTTP adds, such as `Host`.
+    /// The headers, but for `Authorization`, those that the contract names as secret, and those that
+    /// HTTP adds, such as `Host`.
     pub fn headers(&self) -> &HeaderMap {
         &self.request.headers
     }

@@ -3,126 +3,159 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName};
-use uuid::Uuid;
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
 
 use super::call::{Call, Options, check_name};
-use super::run::{Run, Subject};
+use super::job::Source;
+use super::run::{Problem, Recorded, Run, RunSecrets, Subject};
 use super::settings::Settings;
 use crate::contract::{KeyTerms, check_key};
-use crate::operation::rules::{NewRecord, Role};
-use crate::operation::{Fingerprint, RecordId, StoredRequest};
+use crate::operation::RecordId;
+use crate::operation::identity::{Comparison, Wanted, derived_key, looks_random, random_key};
+use crate::operation::rules::{KeyKind, NewRecord, Role};
 use crate::types::body::Body;
-use crate::types::headers::{fill_in, take_secrets};
+use crate::types::headers::fill_in;
 use crate::types::invalid::BadRequest;
 use crate::types::request::{Request, SharedRequest};
 use crate::types::runtime::Moment;
-use crate::{Class, Contract};
+use crate::{Class, Contract, ErrorKind};
 
-/// A call that cannot be sent as written.
-pub(super) struct Invalid {
-    pub(super) problem: BadRequest,
-    /// Where an earlier run of the same write would be recorded.
-    pub(super) id: Option<RecordId>,
-    pub(super) class: Class,
-    pub(super) declared_route: Option<Arc<str>>,
-}
-
-pub(super) fn prepare(
-    call: Call,
-    settings: &Settings,
-    started: Moment,
-) -> Result<Run<'_>, Invalid> {
-    let Call { mut request, origin, scope, options, problem } = call;
+/// A call that cannot be sent as written has a run too, with a `problem`: an earlier run under its
+/// name may have been sent.
+pub(super) fn prepare(call: Call, settings: &Settings, started: Moment) -> Run<'_> {
+    let Call { mut request, origin, scope, mut options, problem } = call;
     let contract = settings.contract_for(&origin);
     let terms = contract.terms(&request.method, request.url.path());
-    let scheme = terms.key.as_ref().map(|key| &key.scheme);
+    let (scheme, class) =
+        (terms.key.as_ref().map(|key| &key.scheme), class_of(&request.body, terms.class));
     let policy = options.policy.unwrap_or(settings.policy);
     let storage = options.storage.unwrap_or(settings.storage);
 
     let placed = scheme.map_or(Ok(None), |scheme| scheme.find(&request));
-    let own_key = options.key.clone().or_else(|| Some(placed.clone().ok()??.into()));
+    let checked = problem.map_or(placed.clone(), Err).and_then(|placed| {
+        check_options(&options, terms.class, settings)?;
+        check_own_key(options.key.as_deref(), placed.as_deref(), terms.key.as_ref())?;
+        policy.check(terms.key.as_ref().map(|key| key.retention))
+    });
+    let placed = placed.ok().flatten().map(Arc::<str>::from);
+    let own_key = options.key.clone().or_else(|| placed.clone());
     let own_name = options.name.clone().or_else(|| own_key.clone()).or_else(|| {
         let key = contract.unhonoured_key(&terms, &request.headers);
         key.filter(|key| settings.journal.is_some() && check_name("", key).is_ok()).map(Arc::from)
     });
-    let id = |name| RecordId { origin: origin.clone(), scope: scope.clone(), name };
-    let invalid = |problem| Invalid {
-        problem,
-        id: own_name.clone().filter(|_| terms.class != Class::Safe).map(id),
-        class: terms.class,
-        declared_route: terms.label.clone(),
-    };
-    let placed = problem.map_or(placed, Err).map_err(invalid)?;
-    check_options(&options, terms.class, settings).map_err(invalid)?;
-    check_own_key(options.key.as_deref(), placed.as_deref(), terms.key.as_ref())
-        .map_err(invalid)?;
-    policy.check(terms.key.as_ref().map(|key| key.retention)).map_err(invalid)?;
-
     let has_key = placed.is_some() && !scheme.is_some_and(|it| it.remove_header(&mut request));
-    let (secrets, own_secrets) = split_secrets(&mut request, &origin, settings);
-    let class = class_of(&request.body, terms.class);
-    let key = scheme.map(|_| own_key.unwrap_or_else(new_key));
-    let name = own_name.clone().or_else(|| key.clone());
+    let is_recorded = (class != Class::Safe || options.job.is_some())
+        && (own_name.is_some() || (scheme.is_some() && checked.is_ok()));
 
     // Taken before our key goes in, since that differs between calls for one operation.
-    let recorded = name
-        .clone()
-        .filter(|_| class != Class::Safe)
-        .map(|name| (id(name), fingerprints(&request, &options, contract, terms.key.as_ref())));
-    if let (Some(scheme), Some(key), false) = (scheme, &key, has_key) {
-        scheme.place(&mut request, key).map_err(invalid)?;
-    }
-    let request = SharedRequest::from(request);
+    let defaults = Defaults::of(settings, &origin, &options);
+    let wanted = is_recorded.then(|| {
+        let mut headers = request.headers.clone();
+        defaults.fill_in(&mut headers, &settings.defaults, &HeaderMap::new());
+        let parts =
+            (request.method.clone(), request.url.clone(), headers.into(), request.body.clone());
+        let leeway =
+            (std::mem::take(&mut options.ignored), std::mem::take(&mut options.old_spelling));
+        let mut wanted = Wanted::new(
+            parts,
+            leeway,
+            Comparison::new(&contract.roles, scheme.map(|it| &it.place)),
+        );
+        wanted.as_queued = options.job.map(|job| job.fingerprint);
+        let caller = settings.caller(
+            &origin,
+            (Arc::clone(&wanted.headers), Some(&wanted.url)),
+            wanted.today.clone(),
+        );
+        (wanted, caller)
+    });
+    let secrets = split_secrets(&mut request, terms.key.as_ref(), &defaults, &origin);
 
-    let credentials = settings.credentials_for(&origin);
-    let recorded = recorded.map(|(id, ((fingerprint, body), old_spelling))| {
-        let (stored, payload) = StoredRequest::new(&request, storage.request_body);
-        let differs = |name| !secrets.get_all(name).iter().eq(settings.secrets.get_all(name));
+    let derived = || {
+        let ((wanted, caller), name) = wanted.as_ref().zip(options.name.as_ref())?;
+        let credential = caller.credential.filter(|_| !settings.random_keys)?;
+        derived_key(credential, (&scope, name), wanted.fingerprint)
+    };
+    let (key, key_kind) = match scheme.filter(|_| checked.is_ok()) {
+        None => (None, KeyKind::Given),
+        Some(_) if own_key.is_some() => (own_key, KeyKind::Given),
+        Some(_) => derived().map_or_else(
+            || (Some(random_key()), KeyKind::Random),
+            |key| (Some(key), KeyKind::Derived),
+        ),
+    };
+    let checked = checked.and_then(|()| match scheme.zip(key.as_ref()) {
+        Some((scheme, key)) if !has_key => scheme.place(&mut request, key),
+        _ => Ok(()),
+    });
+    let (request, name) = (SharedRequest::from(request), own_name.clone().or_else(|| key.clone()));
+
+    let recorded = wanted.zip(name.clone()).map(|((wanted, caller), name)| {
+        let overrides_callback = secrets.callback.is_none() || secrets.own.contains(&AUTHORIZATION);
+        match &contract.modes {
+            Some(_) if !overrides_callback => {}
+            modes => {
+                _ = caller.mode.set(modes.as_ref().and_then(|it| it.of(secrets.headers.values())))
+            }
+        }
+        let differs =
+            |name| !secrets.headers.get_all(name).iter().eq(settings.secrets.get_all(name));
+        let is_drawn = |key: &str| options.from_sdk || looks_random(key);
         let new = NewRecord {
+            wanted,
+            request: request.clone(),
             class,
             named: own_name.is_some(),
+            disposable_name: options.name.is_none()
+                && options.key.is_none()
+                && own_name.as_deref().is_some_and(is_drawn),
             key: key.clone(),
+            key_kind,
             key_terms: terms.key.clone(),
-            request: stored,
-            payload,
-            fingerprint,
-            body,
-            aliases: old_spelling.into_iter().collect(),
-            has_own_secrets: own_secrets.iter().any(differs),
-            has_fixed_credential: credentials.is_none(),
+            store_body: storage.request_body,
+            has_own_secrets: secrets.own.iter().any(differs) || !secrets.query.is_empty(),
+            has_fixed_credential: secrets.callback.is_none(),
         };
-        (id, Subject::Request(new))
+        Box::new(Recorded {
+            id: RecordId { origin: origin.clone(), scope: scope.clone(), name },
+            subject: Subject::Request(new),
+            caller,
+            queued_in: options.job.and_then(|job| job.mode),
+            store_answer: storage.answer,
+        })
     });
-    let route = match &options.route {
-        Some(template) => [request.head.method.as_str(), template].join(" ").into(),
-        None => terms.route(&request.head.method, request.head.url.path()),
+    let base = &*settings.base;
+    let template = options.route.map(|template| base.hide(&template).into());
+    let route = match &template {
+        Some(template) => [request.head.method.as_str(), Arc::as_ref(template)].join(" ").into(),
+        None => base.hide_in_route(terms.route(&request.head.method, request.head.url.path())),
     };
-    Ok(Run {
+    Run {
         role: if options.remember_refusal { Role::RememberingCall } else { Role::Call },
+        problem: checked
+            .err()
+            .map(|it| Problem { kind: ErrorKind::InvalidRequest, detail: Some(it) }),
         request,
+        secrets,
         origin,
         scope,
-        class,
-        scheme: terms.key.map(|key| key.scheme),
-        route,
-        template: options.route,
-        declared_route: terms.label,
         name,
         key,
         contract,
-        secrets,
-        own_secrets,
-        credentials,
+        class,
+        scheme: terms.key.map(|key| key.scheme),
+        base,
+        route,
+        template,
+        declared_route: terms.label.map(|label| base.hide_in_route(label)),
         policy,
         started,
         valid_for: options.valid_for,
         send_within: options.valid_for,
         download: options.download,
         recorded,
-        store_answer: storage.answer,
-        keep: settings.keep_settled,
-    })
+    }
 }
 
 /// A stream can be sent once, whatever its route allows.
@@ -133,51 +166,62 @@ fn class_of(body: &Body, of_route: Class) -> Class {
     }
 }
 
-fn new_key() -> Arc<str> {
-    Arc::from(&*Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+/// Which of its client's default headers a request gets.
+struct Defaults<'a> {
+    settings: &'a Settings,
+    contract: &'a Contract,
+    is_home: bool,
+    source: Option<Source>,
 }
 
-/// Takes the secret headers out of the request, and adds the client's headers to both parts. Also
-/// gives the names of the secrets that the request brought.
+impl<'a> Defaults<'a> {
+    fn of(settings: &'a Settings, origin: &str, options: &Options) -> Self {
+        let (contract, is_home) = (settings.contract_for(origin), settings.is_home(origin));
+        Self { settings, contract, is_home, source: options.job.map(|job| job.source) }
+    }
+
+    /// A row has the account headers of the client that queued it, and gets none from its worker.
+    fn fill_in(&self, headers: &mut HeaderMap, defaults: &HeaderMap, taken: &HeaderMap) {
+        let roles = &self.contract.roles;
+        let inherited = defaults.iter().filter(|(name, value)| match self.source {
+            None | Some(Source::Sql) => true,
+            Some(Source::Format1) => !roles.declares_account(name),
+            Some(Source::Rust) => !roles.is_account(name, value),
+        });
+        match self.source {
+            _ if !self.is_home => {}
+            None => fill_in(headers, defaults, taken),
+            Some(_) => {
+                let inherited = inherited.map(|(name, value)| (name.clone(), value.clone()));
+                fill_in(headers, &inherited.collect(), taken);
+            }
+        }
+    }
+}
+
+/// Takes the secrets out of the request, and adds the client's headers to both parts.
 fn split_secrets<'a>(
     request: &mut Request,
-    origin: &str,
-    settings: &'a Settings,
-) -> (Cow<'a, HeaderMap>, Vec<HeaderName>) {
-    let mut secrets = take_secrets(&mut request.headers, settings.contract_for(origin));
-    let own: Vec<_> = secrets.keys().cloned().collect();
-    if settings.is_home(origin) {
-        fill_in(&mut request.headers, &settings.headers, &secrets);
-        let is_replaced = |name| request.headers.contains_key(name);
-        if own.is_empty() && !settings.secrets.keys().any(is_replaced) {
-            return (Cow::Borrowed(&settings.secrets), own);
-        }
-        fill_in(&mut secrets, &settings.secrets, &request.headers);
-    }
-    (Cow::Owned(secrets), own)
-}
-
-type Spelling = (Fingerprint, Body);
-
-/// Of the request, and of its old spelling if it has one.
-fn fingerprints(
-    request: &Request,
-    options: &Options,
-    contract: &Contract,
     key: Option<&KeyTerms>,
-) -> (Spelling, Option<Spelling>) {
-    let of = |request: &Request| {
-        let (accounts, place) = (contract.account_headers(), key.map(|key| &key.scheme.place));
-        (Fingerprint::of(request, accounts, place, &options.ignored), request.body.clone())
+    defaults: &Defaults<'a>,
+    origin: &str,
+) -> RunSecrets<'a> {
+    let Defaults { settings, contract, is_home, .. } = *defaults;
+    let (url, query) = contract.roles.split_query(&request.url, key.map(|key| &key.scheme.place));
+    if let Cow::Owned(url) = url {
+        request.url = url;
+    }
+    let mut headers = contract.roles.take_secrets(&mut request.headers);
+    let own: Vec<_> = headers.keys().cloned().collect();
+    defaults.fill_in(&mut request.headers, &settings.headers, &headers);
+    let is_replaced = |name| request.headers.contains_key(name);
+    let headers = if is_home && own.is_empty() && !settings.secrets.keys().any(is_replaced) {
+        Cow::Borrowed(&settings.secrets)
+    } else {
+        defaults.fill_in(&mut headers, &settings.secrets, &request.headers);
+        Cow::Owned(headers)
     };
-    let old = &options.old_spelling;
-    let old = (old.query.is_some() || old.form.is_some()).then(|| {
-        let mut respelled = request.clone();
-        respelled.url.set_query(old.query.as_deref().or(request.url.query()));
-        respelled.body = old.form.clone().map_or(respelled.body, Body::Bytes);
-        of(&respelled)
-    });
-    (of(request), old)
+    RunSecrets { headers, own, query, callback: settings.credentials_for(origin) }
 }
 
 fn check_options(options: &Options, class: Class, settings: &Settings) -> Result<(), BadRequest> {
@@ -186,6 +230,8 @@ fn check_options(options: &Options, class: Class, settings: &Settings) -> Result
     }
     let why = if options.name.is_some() && settings.journal.is_none() {
         "a name needs a journal: give the client a SqliteJournal, or a MemoryJournal to do without a disk"
+    } else if options.job.is_some() && class == Class::Safe {
+        "today's contract says that it is not a write"
     } else if options.download && class != Class::Safe {
         "only a safe request can be downloaded; use send"
     } else if options.remember_refusal && options.name.is_none() && options.key.is_none() {

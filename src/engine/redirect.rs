@@ -1,7 +1,7 @@
 //! Which redirects are followed, and with what (RFC 9110, section 15.4).
 
 use http::Method;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use url::Url;
 
 use super::run::Run;
@@ -11,6 +11,9 @@ use crate::types::request::{Request, SharedRequest};
 use crate::types::response::Answer;
 
 const MAX_HOPS: u8 = 10;
+/// How the names of the only headers begin that go on to another origin. Any other may be a secret.
+const HARMLESS: [&str; 7] =
+    ["accept", "content-", "if-", "range", "cache-control", "pragma", "user-agent"];
 
 /// Where an attempt has been sent on to.
 pub(super) struct Hop {
@@ -56,10 +59,12 @@ pub(super) fn follow(
     }
     if target.origin() != url.origin() {
         left_origin = true;
-        let ours = settings.headers.keys().chain(settings.contract.account_headers());
-        for name in ours.chain([&HOST]) {
-            headers.remove(name);
-        }
+        let is_harmless = |name: &http::HeaderName| {
+            HARMLESS.iter().any(|start| name.as_str().starts_with(start))
+                && !settings.headers.contains_key(name)
+        };
+        let kept = headers.iter().filter(|(name, _)| is_harmless(name));
+        *headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
     }
     *url = target;
 

@@ -1,27 +1,33 @@
 //! Finishing an operation from its record, with no call to supply the request.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
+use http::{HeaderMap, Method};
 use tracing::Instrument;
+use url::Url;
 
-use super::history::History;
-use super::look_up::{LookedUp, Question};
-use super::run::{Run, Subject};
-use super::slot::{MOST_GRACE, Slot};
-use super::watch::Watch;
+use super::attempts::Attempts;
+use super::claim::Claim;
+use super::handle::{Handle, MOST_GRACE};
+use super::run::{Recorded, Run, RunSecrets, Subject};
 use super::{Engine, trace};
-use crate::journal::SharedStore;
-use crate::operation::rules::{self, IfNotApplied, Role};
+use crate::journal::{Durability, SharedStore};
+use crate::operation::rules::{self, LookUp, Role};
 use crate::operation::{Generation, Open, Record, RecordId, Snapshot};
+use crate::retry::Backoff;
 use crate::transport::Transport;
 use crate::types::body::Body;
+use crate::types::request::{RequestHead, SharedRequest};
 use crate::types::response::CallReport;
 use crate::types::runtime::{Moment, Runtime};
 use crate::{Error, ErrorKind, Operation, Outcome, Response, RetryPolicy, Trigger};
 
 /// What a deadline must leave for the journal, beside one whole attempt.
 const JOURNAL_TIME: Duration = Duration::from_secs(5);
+/// Between two passes of recovery over one operation.
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2 * 60), Duration::from_secs(60 * 60));
 
 impl<T: Transport, R: Runtime> Engine<T, R> {
     /// Sends a stored request again, or gives its stored answer. It never creates a record.
@@ -30,12 +36,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         store: &SharedStore,
         id: &RecordId,
     ) -> Result<Response, Error> {
-        let _busy = self.lifecycle.busy();
-        let mut watch = self.watch(Trigger::Resume, Some(&id.origin));
-        let mut slot = Slot::new(&self.runtime, store, id);
-        let (result, _) = self.finish_stored(&mut slot, None, &mut watch).await;
-        watch.end(result.as_ref());
-        result
+        self.finish_stored(store, id, None).await
     }
 
     /// One pass of recovery over one operation. If it has an obstacle, it is only looked up.
@@ -44,133 +45,110 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         store: &SharedStore,
         listed: &Operation,
     ) -> Result<Response, Error> {
-        let _busy = self.lifecycle.busy();
-        let mut slot = Slot::new(&self.runtime, store, &listed.id);
-        let mut watch = self.watch(Trigger::Recovery, Some(&listed.id.origin));
-        let (result, looked_too_early) =
-            self.finish_stored(&mut slot, Some(listed), &mut watch).await;
+        self.finish_stored(store, &listed.id, Some(listed.record.revision.generation)).await
+    }
+
+    /// Recovery takes only the generation that it `listed`.
+    async fn finish_stored(
+        &self,
+        store: &SharedStore,
+        id: &RecordId,
+        listed: Option<Generation>,
+    ) -> Result<Response, Error> {
+        let (_busy, started) = (self.lifecycle.busy(), self.runtime.now());
+        let (role, trigger) =
+            listed.map_or((Role::Resume, Trigger::Resume), |_| (Role::Recovery, Trigger::Recovery));
+        let mut watch = self.watch(trigger, Some(&id.origin));
+        let result = async {
+            let found = self.read_stored(store, id, listed).await?;
+            let run = self.stored_run(id, found.record(), role, started);
+            watch.follow(&run);
+            let span = trace::call_span(&run);
+            let mut claim =
+                self.claim_for(&run, Some(found)).ok_or_else(|| unknown(id, ErrorKind::Journal))?;
+            let advanced = self
+                .advance(&mut claim, Attempts::new(run.report()))
+                .instrument(span.clone())
+                .await;
+            let result = advanced.ending.map(|finished| finished.response);
+            if let Some(generation) = listed {
+                self.put_off(&mut claim, generation, &result).await;
+            }
+            trace::record_end(&span, result.as_ref());
+            result
+        };
+        let result = result.await;
         watch.end(result.as_ref());
-        let rests = result.as_ref().is_err_and(|error| {
-            let did_nothing = looked_too_early && listed.obstacle().is_some();
-            let was_cut_short = matches!(error.kind(), ErrorKind::Shutdown | ErrorKind::Journal);
-            error.outcome() == Outcome::Unknown && !did_nothing && !was_cut_short
-        });
-        if rests {
-            self.let_rest(&mut slot, listed.record.revision.generation).await;
-        }
         result
     }
 
-    /// Also says whether a look-up came too early.
-    async fn finish_stored(
+    async fn read_stored(
         &self,
-        slot: &mut Slot<'_, R>,
-        listed: Option<&Operation>,
-        watch: &mut Watch<'_, R>,
-    ) -> (Result<Response, Error>, bool) {
-        let started = self.runtime.now();
-        let found = match self.read_listed(slot, listed).await {
-            Ok(found) => found,
-            Err(error) => return (Err(error), false),
-        };
-        let report = found.record().report(slot.id);
-        let Some(open) = found.record().open() else { return (found.entry.result(report), false) };
-        let role = if listed.is_some() { Role::Recovery } else { Role::Resume };
-        let unknown = |kind| Err(Error::new(kind, Outcome::Unknown, report));
-        let run = self.stored_run(slot.id, found.record(), open, role, started);
-        if let Some(run) = &run {
-            watch.follow(run);
-        }
-        let result = match (listed.and_then(Operation::obstacle), run) {
-            (Some(obstacle), _) => unknown(obstacle.error_kind()),
-            (None, None) => unknown(ErrorKind::RequestNotStored),
-            (None, Some(run)) => {
-                let span = trace::call_span(&run);
-                let mut claim = self.claim_for(&run, Some(found.clone()));
-                let ending = self.run(&run, claim.as_mut(), History::new(run.report()));
-                let result = ending.instrument(span.clone()).await.map(|it| it.response);
-                trace::record_end(&span, result.as_ref());
-                result
-            }
-        };
-
-        let error = match result {
-            Err(error) if self.would_look_up(&error) => error,
-            result => return (result, false),
-        };
-        let generation = found.record().revision.generation;
-        let question = Question {
-            is_subject: &|record| record.revision.generation == generation,
-            report: error.report(),
-            started,
-            deadline: self.policy_for(open).deadline,
-            keep: self.settings.keep_settled,
-            if_not_applied: IfNotApplied::DeleteUnlessQueued,
-        };
-        match self.look_up(slot, question).await {
-            LookedUp::Applied(result) => (*result, false),
-            LookedUp::NotApplied => (Err(error.with_outcome(Outcome::NotApplied)), false),
-            LookedUp::TooEarly => (Err(error), true),
-            LookedUp::Nothing => (Err(error), false),
-        }
-    }
-
-    /// The record, if it is still of the generation that was listed.
-    async fn read_listed(
-        &self,
-        slot: &mut Slot<'_, R>,
-        listed: Option<&Operation>,
+        store: &SharedStore,
+        id: &RecordId,
+        listed: Option<Generation>,
     ) -> Result<Snapshot, Error> {
-        let named = CallReport { operation: Some(slot.id.name.clone()), ..CallReport::default() };
-        let unknown = |kind| Error::new(kind, Outcome::Unknown, named);
-        if let Err(error) = slot.read(self.settings.policy.deadline).await {
-            return Err(unknown(ErrorKind::Journal).because(error));
-        }
-        let generation = |record: &Record| record.revision.generation;
-        let is_listed = |it: &Snapshot| {
-            listed.is_none_or(|op| generation(&op.record) == generation(it.record()))
+        let mut handle = Handle::new(&self.runtime, store, id);
+        let read = handle.read(self.settings.policy.deadline).await;
+        read.map_err(|error| unknown(id, ErrorKind::Journal).because(error))?;
+        let is_listed = |it: &Record| {
+            !it.is_free() && listed.is_none_or(|listed| listed == it.revision.generation)
         };
-        slot.seen.clone().filter(is_listed).ok_or_else(|| unknown(ErrorKind::NotFound))
+        handle
+            .seen
+            .filter(|it| is_listed(it.record()))
+            .ok_or_else(|| unknown(id, ErrorKind::NotFound))
     }
 
-    /// `None` if the request has been erased. The body comes with the claim.
-    fn stored_run(
+    /// Its request only labels it. What is sent comes with the claim.
+    pub(super) fn stored_run(
         &self,
         id: &RecordId,
         record: &Record,
-        open: &Open,
         role: Role,
         started: Moment,
-    ) -> Option<Run<'_>> {
-        let settings = &self.settings;
-        let request = open.request.as_ref()?.with_body(Body::default());
-        let (method, path) = (&request.head.method, request.head.url.path());
+    ) -> Run<'_> {
+        let (settings, open) = (&self.settings, record.open());
+        let stored = open.and_then(|open| open.request.as_ref());
+        let head =
+            stored.map(|it| it.head_under(&settings.base).unwrap_or_else(|| Arc::clone(&it.head)));
+        let head = head.unwrap_or_else(|| Arc::new(head_of(id, record)));
+        let (method, path, base) = (&head.method, head.url.path(), &*settings.base);
         let terms = settings.contract.terms(method, path);
-        Some(Run {
+        Run {
             role,
-            route: terms.route(method, path),
-            declared_route: terms.label,
-            request,
+            problem: None,
+            secrets: RunSecrets {
+                headers: Cow::Borrowed(&settings.secrets),
+                own: Vec::new(),
+                query: Vec::new(),
+                callback: settings.credentials_for(&id.origin),
+            },
             origin: id.origin.clone(),
             scope: id.scope.clone(),
-            class: record.class,
-            scheme: open.scheme().cloned(),
-            template: None,
             name: Some(id.name.clone()),
             key: record.key.clone(),
             contract: settings.contract_for(&id.origin),
-            secrets: Cow::Borrowed(&settings.secrets),
-            own_secrets: Vec::new(),
-            credentials: settings.credentials_for(&id.origin),
-            policy: self.policy_for(open),
+            class: record.class,
+            scheme: open.and_then(|open| open.scheme.clone()),
+            base,
+            route: base.hide_in_route(terms.route(method, path)),
+            template: None,
+            declared_route: terms.label.map(|label| base.hide_in_route(label)),
+            policy: open.map_or(settings.policy, |open| self.policy_for(open)),
             started,
             valid_for: None,
             send_within: None,
             download: false,
-            recorded: Some((id.clone(), Subject::Stored(record.revision.generation))),
-            store_answer: settings.storage.answer,
-            keep: settings.keep_settled,
-        })
+            request: SharedRequest { head, body: Body::default() },
+            recorded: Some(Box::new(Recorded {
+                id: id.clone(),
+                subject: Subject::Stored(record.revision.generation),
+                caller: settings.own_caller(),
+                queued_in: None,
+                store_answer: settings.storage.answer,
+            })),
+        }
     }
 
     /// The client's, with the attempt timeout that the request was first sent with.
@@ -184,19 +162,64 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         }
     }
 
-    /// If this fails, the next pass only comes sooner.
-    async fn let_rest(&self, slot: &mut Slot<'_, R>, generation: Generation) {
-        let resumer = self.settings.resumer();
-        let rest = |open: &Open| {
-            let half = rules::backoff_ceiling(open) / 2;
-            half + self.runtime.jitter(half)
+    /// Notes when recovery may next take what this pass has left open. If that fails, the next pass
+    /// only comes sooner.
+    async fn put_off(
+        &self,
+        claim: &mut Claim<'_, R>,
+        generation: Generation,
+        result: &Result<Response, Error>,
+    ) {
+        let is_cut_short =
+            |error: &Error| matches!(error.kind(), ErrorKind::Shutdown | ErrorKind::Journal);
+        let Some(error) = result
+            .as_ref()
+            .err()
+            .filter(|it| it.outcome() == Outcome::Unknown && !is_cut_short(it))
+        else {
+            return;
         };
-        let window = |found: &Snapshot, open: &Open| {
-            rules::resumable_for(found.record(), open, &found.times, Some(&resumer)).ok()
+        let (resumer, recorded) = (self.settings.resumer(), claim.recorded);
+        let delay = |found: &Snapshot, passes| {
+            let operation = Operation::listed(
+                recorded.id.clone(),
+                found.entry.record.clone(),
+                found.times,
+                Some(&resumer),
+            );
+            let prospects = self.prospects(
+                Ok(()),
+                operation.recoverable_for(),
+                LookUp::Asked,
+                error.retry_after(),
+            );
+            rules::next(Some(found), prospects)
+                .delay(BACKOFF.wait(passes, |most| self.runtime.jitter(most)))
         };
-        let rule = |found: Option<&_>| rules::back_off(found, generation, rest, window);
-        if let Err(error) = slot.read_and_apply(MOST_GRACE, rule).await {
+        // Another account's record is left as it is, for its own client.
+        let rule = |found: Option<&Snapshot>| {
+            rules::back_off(found.filter(|it| recorded.is(it.record())), generation, delay)
+        };
+        let written = match claim.handle.read(MOST_GRACE).await {
+            Ok(()) => claim.handle.apply(MOST_GRACE, Durability::Synced, rule).await,
+            failed => failed,
+        };
+        if let Err(error) = written {
             tracing::warn!(%error, "could not record a pass of recovery");
         }
     }
+}
+
+/// As much of its request as a settled or erased record has.
+fn head_of(id: &RecordId, record: &Record) -> RequestHead {
+    let (method, path) =
+        record.route.as_deref().and_then(|it| it.split_once(' ')).unwrap_or(("POST", "/"));
+    let url = Url::parse(&[&id.origin, path].concat()).or_else(|_| Url::parse("http://unknown/"));
+    let method = method.parse().unwrap_or(Method::POST);
+    RequestHead { method, url: url.expect("the second is a URL"), headers: HeaderMap::new() }
+}
+
+fn unknown(id: &RecordId, kind: ErrorKind) -> Error {
+    let report = CallReport { operation: Some(id.name.clone()), ..CallReport::default() };
+    Error::new(kind, Outcome::Unknown, report)
 }

@@ -1,17 +1,21 @@
 //! What a client was built with.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
+use url::Url;
 
 use super::call::Storage;
 use super::credentials::CredentialSource;
-use crate::admin::Pruner;
+use super::pruning::Pruner;
 use crate::journal::SharedStore;
 use crate::operation::Open;
+use crate::operation::identity::{Accounts, Caller, Comparison};
 use crate::operation::rules::Resumer;
+use crate::types::base::Base;
 use crate::{Attempt, BoxError, CallSummary, Contract, Finding, Operation, RetryPolicy};
 
 type AttemptObserver = Box<dyn Fn(&Attempt) + Send + Sync>;
@@ -23,14 +27,23 @@ pub(crate) struct Settings {
     /// The origin for which the contract, the credentials and the default headers hold. Without
     /// one, the default headers hold for any.
     pub(crate) home: Option<Arc<str>>,
+    pub(crate) base: Arc<Base>,
     pub(crate) contract: Arc<Contract>,
     /// For every other origin.
     pub(crate) plain_http: Contract,
     pub(crate) journal: Option<SharedStore>,
     pub(crate) pruner: Option<Pruner>,
     pub(crate) policy: RetryPolicy,
+    /// The default headers as they were given, and then the plain and the secret ones of them.
+    pub(crate) defaults: Arc<HeaderMap>,
     pub(crate) headers: HeaderMap,
     pub(crate) secrets: HeaderMap,
+    pub(crate) account: Option<Arc<str>>,
+    /// What the journal said when it was last asked.
+    pub(crate) accounts: Arc<RwLock<Accounts>>,
+    /// Whether the journal has been told that the secrets are this account's.
+    pub(crate) has_declared: AtomicBool,
+    pub(crate) random_keys: bool,
     pub(crate) credentials: Option<CredentialSource>,
     pub(crate) look_up: Option<LookUp>,
     pub(crate) on_attempt: Option<AttemptObserver>,
@@ -48,6 +61,12 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             home: None,
+            base: Arc::default(),
+            defaults: Arc::default(),
+            account: None,
+            accounts: Arc::default(),
+            has_declared: false.into(),
+            random_keys: false,
             contract: Arc::default(),
             plain_http: Contract::http(),
             journal: None,
@@ -71,6 +90,41 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The contract must have been set.
+    pub(crate) fn set_headers(&mut self, mut headers: HeaderMap) {
+        self.defaults = Arc::new(headers.clone());
+        self.secrets = self.contract.roles.take_secrets(&mut headers);
+        self.headers = headers;
+    }
+
+    /// Whom a request with these headers and this query speaks for. Its mode is not yet set.
+    pub(super) fn caller(
+        &self,
+        origin: &Arc<str>,
+        request: (Arc<HeaderMap>, Option<&Url>),
+        today: Comparison,
+    ) -> Caller {
+        let journal = self.journal.as_ref().map(|store| *store.0.id().as_bytes());
+        let salt = (journal.unwrap_or_default(), Arc::clone(origin));
+        let account = self.account.as_deref().filter(|_| self.is_home(origin));
+        Caller::new(salt, request, today, Arc::clone(&self.accounts))
+            .declaring(account, self.credentials_for(origin).is_some())
+    }
+
+    /// Whom the client speaks for when it has no request of its own.
+    pub(super) fn own_caller(&self) -> Caller {
+        let (origin, today) =
+            (self.home.clone().unwrap_or_default(), Comparison::new(&self.contract.roles, None));
+        let caller = self.caller(&origin, (Arc::clone(&self.defaults), None), today);
+        match &self.contract.modes {
+            Some(_) if self.credentials.is_some() => {}
+            modes => {
+                _ = caller.mode.set(modes.as_ref().and_then(|it| it.of(self.secrets.values())))
+            }
+        }
+        caller
+    }
+
     pub(super) fn is_home(&self, origin: &str) -> bool {
         self.home.as_deref().is_none_or(|home| home == origin)
     }
@@ -97,6 +151,8 @@ impl Settings {
 
     pub(crate) fn resumer(&self) -> Resumer {
         Resumer {
+            caller: self.own_caller(),
+            base: Arc::clone(&self.base),
             contract: Arc::clone(&self.contract),
             attempt_timeout: self.policy.attempt_timeout,
             secrets: self.secrets.clone(),

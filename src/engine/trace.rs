@@ -29,7 +29,7 @@ pub(super) fn call_span(run: &Run) -> Span {
         url.scheme = url.scheme(),
         server.address = url.host_str(),
         server.port = url.port_or_known_default().map(i64::from),
-        url.path = run.template.is_none().then_some(path),
+        url.path = run.template.is_none().then_some(&*path),
         url.template = run.template.as_deref(),
         onceward.class = %run.class,
         onceward.operation = run.name.as_deref(),

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use super::Engine;
+use super::attempts::Attempts;
 use super::claim::Claim;
-use super::history::History;
+use super::handle::MOST_GRACE;
 use super::lifecycle::Phase;
 use super::run::Run;
-use super::slot::MOST_GRACE;
 use super::stop::Stop;
 use crate::operation::rules::Released;
+use crate::retry::Backoff;
 use crate::transport::Transport;
 use crate::types::runtime::Runtime;
 use crate::{ErrorKind, Outcome};
 
-/// How often a run looks at an empty budget: first, and at the slowest.
-const BUDGET_POLL: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
+/// How often a run looks at an empty budget.
+const BUDGET_POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
 
 /// Where a request meets the rate limit.
 #[derive(Debug, Clone, Copy)]
@@ -33,7 +34,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         &self,
         run: &Run<'_>,
         claim: Option<&mut Claim<'_, R>>,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
         wait: Duration,
     ) -> Result<(), Stop> {
         let began = self.runtime.now();
@@ -41,7 +42,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         if let Some(claim) = claim
             && !claim.has_joined()
             && let Some(unsent) = claim.as_release()
-            && history.outcome() == Outcome::NotApplied
+            && so_far.outcome() == Outcome::NotApplied
             && run.scheme.is_none()
             && claim.release(unsent).await? == Released::Settled
         {
@@ -52,14 +53,14 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     }
 
     async fn wait_for_budget(&self, run: &Run<'_>) -> Result<(), Stop> {
-        let (mut interval, slowest) = BUDGET_POLL;
+        let mut polls = 0;
         while !self.budgets.withdraw(&run.origin, self.runtime.now().steady) {
-            let pause = interval / 2 + self.runtime.jitter(interval / 2);
+            let pause = BUDGET_POLL.wait(polls, |most| self.runtime.jitter(most));
             if pause >= run.time_left(self.runtime.now()) {
                 return Err(ErrorKind::BudgetExhausted.into());
             }
             self.pause(pause).await?;
-            interval = slowest.min(interval * 2);
+            polls += 1;
         }
         Ok(())
     }

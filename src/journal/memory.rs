@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::store::WithoutTombstones as _;
 use super::store::{
     Cursor, Filter, Listed, Order, Page, Prune, Pruned, Stage, StoreFuture, Swap, Swapped, Tally,
 };

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::store::WithoutTombstones as _;
 use super::store::{Cursor, Durability, Filter, Listed, Page, Sealing, Swap};
 use crate::crypto::{DamagedEnvelope, Envelope, Keys};
 use crate::operation::{

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tokio::sync::OwnedMutexGuard;
 
 use super::store::{Durability, Store, Swap, Swapped};
+use crate::operation::rules::Refusal;
 use crate::operation::{JournalError, RecordId, Snapshot, Step};
 
 /// Public only so that the sealed trait can name it.
@@ -61,6 +62,16 @@ impl SharedStore {
                 return Ok(conclusion);
             }
         }
+    }
+
+    /// Applies a rule that may refuse.
+    pub(crate) async fn change<T>(
+        &self,
+        id: &RecordId,
+        rule: impl Fn(Option<&Snapshot>) -> Step<Result<T, Refusal>>,
+    ) -> Result<T, JournalError> {
+        let changed = self.read_and_apply(id, rule).await?;
+        changed.map_err(|(kind, why)| JournalError::about(id, kind, why))
     }
 
     /// Reads a record and applies `rule` to it, durably.

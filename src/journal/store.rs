@@ -245,23 +245,3 @@ pub(crate) struct Pruned {
     pub(crate) removed: u64,
     pub(crate) next: Option<Cursor>,
 }
-
-/// Until the record's own rules have tombstones.
-pub(super) trait WithoutTombstones {
-    fn is_pending(&self) -> bool {
-        false
-    }
-    fn is_tombstone(&self) -> bool {
-        false
-    }
-    fn pruned(&self) -> Option<Entry> {
-        None
-    }
-}
-
-impl WithoutTombstones for Entry {}
-impl WithoutTombstones for Record {
-    fn is_pending(&self) -> bool {
-        self.is_open()
-    }
-}

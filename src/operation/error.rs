@@ -42,6 +42,10 @@ impl JournalError {
         Self::new(kind, format_args!("operation {:?}: {message}", id.name))
     }
 
+    pub(crate) fn no_journal() -> Self {
+        Self::new(JournalErrorKind::NotConfigured, "this client has no journal")
+    }
+
     /// The store failed, and certainly wrote nothing.
     pub(crate) fn unavailable(message: impl Display) -> Self {
         Self::new(JournalErrorKind::Unavailable, message)

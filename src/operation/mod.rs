@@ -1,15 +1,19 @@
 //! An operation's record, and every rule for changing it. Nothing here does I/O.
 
 mod error;
+pub(crate) mod identity;
 mod record;
 pub(crate) mod rules;
 mod snapshot;
+mod view;
 
 pub use self::error::{JournalError, JournalErrorKind};
-pub use self::record::Revision;
+pub(crate) use self::identity::Fingerprint;
 pub(crate) use self::record::{
-    Closure, Entry, Fingerprint, Generation, Holder, HolderId, LastHeard, Lenient, Open, Record,
-    RecordId, Settled, State, StoredBody, StoredRequest, Stuck,
+    Closure, Entry, FirstKey, Generation, Holder, HolderId, LastHeard, Open, Record, RecordId,
+    Replay, Settled, State, StoredBody, StoredRequest, Stuck,
 };
+pub use self::record::{Event, EventKind, Revision};
 pub use self::rules::{Finding, Obstacle};
 pub(crate) use self::snapshot::{Snapshot, Step, Times, Timestamp, millis};
+pub use self::view::Operation;

@@ -17,6 +17,11 @@ impl Snapshot {
     pub(crate) fn record(&self) -> &Record {
         &self.entry.record
     }
+
+    /// The record, unless it leaves its name free.
+    pub(crate) fn taken(found: Option<&Self>) -> Option<&Self> {
+        found.filter(|found| !found.record().is_free())
+    }
 }
 
 /// What a rule makes of a record, and what it then concludes.
@@ -27,6 +32,14 @@ pub(crate) enum Step<T> {
 }
 
 impl<T> Step<T> {
+    /// Adds to the history of the record that it writes.
+    pub(crate) fn noting(self, events: impl IntoIterator<Item = super::Event>) -> Self {
+        match self {
+            Self::Write(entry, done) => Self::Write(entry.with(|it| it.note(events)), done),
+            other => other,
+        }
+    }
+
     pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Step<U> {
         match self {
             Self::Leave(conclusion) => Step::Leave(change(conclusion)),

@@ -120,7 +120,12 @@ pub(crate) fn decide(situation: &Situation, jitter: impl Fn(Duration) -> Duratio
 pub(crate) fn is_lasting_refusal(event: Event, status: StatusCode) -> bool {
     use Verdict::{Refused, Unprocessed};
     matches!(event, Event::Reply { verdict: Refused | Unprocessed, retry: false })
-        && !matches!(status.as_u16(), 401 | 403 | 407 | 408 | 425 | 429)
+        && !may_pass(status)
+}
+
+/// Whether a refusal is about the token or the moment, and not about the request.
+pub(crate) fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 401 | 403 | 407 | 408 | 425 | 429)
 }
 
 /// Why to stop, for a fault that a repeat would meet again.

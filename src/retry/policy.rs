@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Backoff;
 use crate::contract::usable;
 use crate::types::invalid::BadRequest;
 use crate::types::runtime::FOREVER;
@@ -98,9 +99,7 @@ impl RetryPolicy {
 
     /// The longest wait after the attempt with this number, counted from 1.
     pub(crate) fn backoff_ceiling(&self, attempt: u32) -> Duration {
-        let factor = 1u128 << attempt.saturating_sub(1).min(64);
-        let nanos = (self.base_delay.as_nanos() * factor).min(self.max_delay.as_nanos());
-        Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))
+        Backoff::new(self.base_delay, self.max_delay).ceiling(attempt.saturating_sub(1))
     }
 
     /// Refuses a policy under which nothing could be sent, given how long the server keeps keys.

@@ -7,7 +7,7 @@ use super::process::Process;
 use super::scenario::{KEEP, Rule, VALID_FOR};
 use super::trace::{Event, Report};
 use crate::ErrorKind;
-use crate::engine::{Owed, Sending, Turn};
+use crate::engine::{Job, Sending, Turn};
 use crate::types::runtime::{FOREVER, Runtime};
 
 /// How many turns a worker takes. The last one must get to the row's end.
@@ -19,16 +19,16 @@ const A_MOMENT: Duration = Duration::from_millis(1);
 
 impl Process {
     /// The row as a lease gives it, unless it has been deleted.
-    async fn lease(&self) -> Option<Owed> {
+    async fn lease(&self) -> Option<Job> {
         let as_of = self.port.now();
         let age = Some(self.port.world()).filter(|world| !world.acknowledged)?.clock.now;
         let valid_left = VALID_FOR.saturating_sub(age);
-        let owed = Owed { call: self.request(), keep: KEEP, age, valid_left, as_of };
+        let owed = Job { call: self.request(), keep: KEEP, age, valid_left, as_of };
         self.port.sleep(A_MOMENT).await;
         Some(if self.scenario.lacks(Rule::RowsExpireBeforeRecords) {
-            Owed { keep: FOREVER, valid_left: FOREVER, ..owed }
+            Job { keep: FOREVER, valid_left: FOREVER, ..owed }
         } else if self.scenario.lacks(Rule::OldRowsProveNothing) {
-            Owed { age: Duration::ZERO, ..owed }
+            Job { age: Duration::ZERO, ..owed }
         } else {
             owed
         })

@@ -8,7 +8,6 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::invalid::BadRequest;
-use crate::Contract;
 
 pub(crate) type Header = (HeaderName, HeaderValue);
 
@@ -48,20 +47,6 @@ pub(crate) fn basic(
     let password = password.map(|password| password.to_string()).unwrap_or_default();
     let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
     parse(AUTHORIZATION, format!("Basic {encoded}")).map(secret)
-}
-
-/// Moves out every header that has a secret value.
-pub(crate) fn take_secrets(headers: &mut HeaderMap, contract: &Contract) -> HeaderMap {
-    let mut secrets = HeaderMap::new();
-    loop {
-        let next = headers.iter().find(|(name, value)| contract.is_secret(name, value));
-        let Some(name) = next.map(|(name, _)| name.clone()) else { return secrets };
-        for value in headers.get_all(&name) {
-            let (name, value) = secret((name.clone(), value.clone()));
-            secrets.append(name, value);
-        }
-        headers.remove(name);
-    }
 }
 
 /// Adds the headers of `defaults` whose names are not `taken`.

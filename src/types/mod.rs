@@ -1,6 +1,7 @@
 //! Plain values: requests, responses, errors and outcomes.
 
 pub(crate) mod attempt;
+pub(crate) mod base;
 pub(crate) mod body;
 pub(crate) mod causes;
 pub(crate) mod class;

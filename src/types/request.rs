@@ -74,12 +74,12 @@ pub(crate) enum BodyFormat {
     Undeclared,
 }
 
-impl Request {
-    pub(crate) fn body_format(&self) -> BodyFormat {
-        let mime = match self.headers.get(CONTENT_TYPE) {
+impl BodyFormat {
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
+        let mime = match headers.get(CONTENT_TYPE) {
             None => return BodyFormat::Undeclared,
             Some(value) if value == "application/json" => return BodyFormat::Json,
-            Some(_) => media_type(&self.headers),
+            Some(_) => media_type(headers),
         };
         let Some(mime) = mime else { return BodyFormat::Other };
         match (mime.type_(), mime.subtype(), mime.suffix(), mime.get_param(mime::BOUNDARY)) {
@@ -97,13 +97,12 @@ pub(crate) fn media_type(headers: &HeaderMap) -> Option<Mime> {
     headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
 }
 
-/// Shows no query, header value or body, since any of them may hold a secret.
+/// Shows no path, query, header value or body, since any of them may hold a secret.
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request")
             .field("method", &self.method)
             .field("host", &self.url.host_str())
-            .field("path", &self.url.path())
             .field("headers", &HeaderNames(&self.headers))
             .finish_non_exhaustive()
     }

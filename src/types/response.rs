@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 use url::Url;
 
-use super::headers::take_secrets;
 use super::request::{HeaderNames, media_type};
-use crate::{Attempt, Class, Contract, Outcome, Verdict};
+use crate::{Attempt, Class, Outcome, Verdict};
 
 /// A reply, with its body already read.
 ///
@@ -39,20 +38,6 @@ pub(crate) struct Answer {
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     pub(crate) existing_id: Option<String>,
-}
-
-impl Answer {
-    pub(crate) fn without_secrets(&self, contract: &Contract) -> Self {
-        let mut answer = self.clone();
-        take_secrets(&mut answer.headers, contract);
-        // Values as they arrive are slices of the connection's buffer, and would keep it alive.
-        for value in answer.headers.values_mut() {
-            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
-                *value = copy;
-            }
-        }
-        answer
-    }
 }
 
 /// What a response and an error both tell of their call.

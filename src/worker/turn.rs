@@ -10,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::recorder::Report;
 use super::run::Run;
 use super::schedule::{jittered, limited};
-use crate::engine::{OriginHealth, Owed, Sending, Turn, Wait};
+use crate::engine::{Job, OriginHealth, Sending, Turn, Wait};
 use crate::operation::RecordId;
 use crate::outbox::table::{Progress, PutBack, RowId, RowState, Stored};
 use crate::outbox::traceparent::TraceParent;
@@ -52,7 +52,7 @@ fn span(name: &RecordId, queued_by: Option<TraceParent>) -> Span {
     span
 }
 
-async fn send_and_tell(row: Leased<'_>, owed: Owed, context: Option<String>) -> Report {
+async fn send_and_tell(row: Leased<'_>, owed: Job, context: Option<String>) -> Report {
     let run = row.run;
     let engine = run.worker.client.engine();
     let mut permit = run.outage.permit(row.id);

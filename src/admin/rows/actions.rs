@@ -2,7 +2,7 @@
 
 use super::OutboxRow;
 use crate::crypto::Keys;
-use crate::engine::Owed;
+use crate::engine::Job;
 use crate::operation::RecordId;
 use crate::outbox::Outbox;
 use crate::{Admin, Finding, JournalError, JournalErrorKind, Operation, Outcome, Revision};
@@ -29,7 +29,8 @@ impl OutboxRow {
     ///
     /// Also [`NotFound`](JournalErrorKind::NotFound), if the row has gone.
     pub async fn cancel(&self, journal: &Admin) -> Result<Outcome, JournalError> {
-        let outcome = journal.cancel_owed(self.read_again(journal).await?).await?;
+        let outcome =
+            self.read_again(journal).await?.cancel(&journal.store, journal.by.clone()).await?;
         if outcome != Outcome::Unknown {
             self.outbox.announce(&self.name).await;
         }
@@ -52,13 +53,16 @@ impl OutboxRow {
         revision: Option<Revision>,
         finding: Finding,
     ) -> Result<(), JournalError> {
-        journal.resolve_owed(self.read_again(journal).await?, revision, finding).await?;
+        self.read_again(journal)
+            .await?
+            .resolve(&journal.store, (revision, &finding), journal.by.clone())
+            .await?;
         self.outbox.announce(&self.name).await;
         Ok(())
     }
 
     /// Since it may have aged while a person looked.
-    async fn read_again(&self, journal: &Admin) -> Result<Owed, JournalError> {
+    async fn read_again(&self, journal: &Admin) -> Result<Job, JournalError> {
         let gone =
             || JournalError::about(&self.name, JournalErrorKind::NotFound, "its row has gone");
         self.outbox.owed(&journal.store.0.keys(), &self.name).await?.ok_or_else(gone)
@@ -71,7 +75,7 @@ impl Outbox {
         &self,
         keys: &Keys,
         name: &RecordId,
-    ) -> Result<Option<Owed>, JournalError> {
+    ) -> Result<Option<Job>, JournalError> {
         let Some(row) = self.table.first(name).await? else { return Ok(None) };
         let unreadable = |why| JournalError::about(name, JournalErrorKind::Unreadable, why);
         Ok(Some(row.read(keys).map_err(unreadable)?.0))

@@ -94,7 +94,7 @@ impl RequestBuilder {
     pub(super) async fn measure_files(&mut self) {
         let content = std::mem::replace(&mut self.content, Content::Ready(Body::default()));
         let Content::OnDisk(files) = content else { return self.content = content };
-        let policy = self.options.policy.unwrap_or(self.client.shared.engine.settings.policy);
+        let policy = self.options.policy.unwrap_or(self.client.engine.settings.policy);
         let too_slow = || Err(BadRequest::new("reading its files took the whole deadline"));
         let body = Tokio.within(policy.deadline, files.measure(&mut self.headers)).await;
         match body.unwrap_or_else(too_slow) {

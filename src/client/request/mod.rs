@@ -40,10 +40,10 @@ pub struct RequestBuilder {
 
 impl RequestBuilder {
     pub(super) fn new(client: Client, method: Method, path: &str) -> Self {
-        let target = Target::resolve(client.shared.base.as_ref(), path);
+        let target = Target::resolve(client.base.as_deref(), path);
         let mut headers = HeaderList::default();
         if let Ok(Target { url, origin }) = &target {
-            let contract = || client.shared.engine.settings.contract_for(origin);
+            let contract = || client.engine.settings.contract_for(origin);
             let is_read = || contract().classify(&method, url.path()) == Class::Safe;
             check_path(path, is_read).unwrap_or_else(|problem| headers.fail(problem));
         }
@@ -88,7 +88,7 @@ impl RequestBuilder {
         self
     }
 
-    /// Uses your own idempotency key, in place of a random one. The route must be keyed. Unless
+    /// Uses your own idempotency key, in place of ours. The route must be keyed. Unless
     /// the call has a name, the key is its name.
     pub fn key(mut self, key: impl AsRef<str>) -> Self {
         self.options.key = Some(key.as_ref().into());
@@ -159,8 +159,7 @@ impl RequestBuilder {
     /// any other: for a login code, or a price that holds for a minute. Of several calls for one
     /// operation, the shortest time holds.
     ///
-    /// The time is kept in the operation's record. A call that ends as not applied leaves none,
-    /// so for the next call the time starts again.
+    /// After a call that ends as not applied, the time starts again.
     pub fn valid_for(mut self, duration: Duration) -> Self {
         self.options.valid_for = Some(duration.min(FOREVER));
         self
@@ -169,7 +168,7 @@ impl RequestBuilder {
     /// Keeps a refusal as the operation's outcome for good, so that a flow which is run again
     /// takes the same branch. It needs a [name](Self::operation).
     ///
-    /// Without this, a 400 leaves no record, and the same call may later succeed. With it, a
+    /// Without this, a 400 leaves the name free, and the same call may later succeed. With it, a
     /// refusal or a rejection *closes* the name: the same call gets the stored answer, and any
     /// other request under that name is a [`Mismatch`](crate::ErrorKind::Mismatch). Failures that may
     /// pass close nothing: faults, 401, 403, 425, 429, and whatever the contract retries.
@@ -204,7 +203,7 @@ impl RequestBuilder {
     }
 
     fn storage(&mut self) -> &mut Storage {
-        self.options.storage.get_or_insert(self.client.shared.engine.settings.storage)
+        self.options.storage.get_or_insert(self.client.engine.settings.storage)
     }
 
     /// How long a [`download`](Self::download) waits for its next chunk; 30 s by default.
@@ -222,13 +221,19 @@ fn join_query(earlier: &str, added: &str) -> String {
 #[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
 impl RequestBuilder {
     pub(crate) fn policy(&self) -> RetryPolicy {
-        self.options.policy.unwrap_or(self.client.shared.engine.settings.policy)
+        self.options.policy.unwrap_or(self.client.engine.settings.policy)
+    }
+
+    /// For a request that another library wrote. A key in it may have been drawn for this one call.
+    pub(crate) fn written_by_sdk(mut self) -> Self {
+        self.options.from_sdk = true;
+        self
     }
 
     /// By the contract, which may know better than the method.
     pub(crate) fn is_read(&self) -> bool {
         let Ok(Target { url, origin }) = &self.target else { return self.method.is_safe() };
-        let contract = self.client.shared.engine.settings.contract_for(origin);
+        let contract = self.client.engine.settings.contract_for(origin);
         contract.classify(&self.method, url.path()) == Class::Safe
     }
 
@@ -246,7 +251,7 @@ impl fmt::Debug for RequestBuilder {
         f.debug_struct("RequestBuilder")
             .field("method", &self.method)
             .field("origin", &target.map(|target| &target.origin))
-            .field("path", &target.map(|target| target.url.path()))
+            .field("path", &target.map(|it| self.client.engine.settings.base.hide(it.url.path())))
             .field("operation", &self.options.name)
             .field("headers", &HeaderNames(&self.headers.map))
             .finish_non_exhaustive()

@@ -48,16 +48,16 @@ impl RequestBuilder {
             if let Content::OnDisk(_) = self.content {
                 Box::pin(self.measure_files()).await;
             }
-            let is_watched = self.client.shared.engine.settings.is_watched();
+            let is_watched = self.client.engine.settings.is_watched();
             let watched = is_watched.then(|| (self.client.clone(), Class::of_method(&self.method)));
             let (client, call) = self.into_call().map_err(never_sent).inspect_err(|error| {
                 if let Some((client, class)) = watched {
-                    let mut watch = client.shared.engine.watch(Trigger::Send, None);
+                    let mut watch = client.engine.watch(Trigger::Send, None);
                     watch.classify(class, None);
                     watch.end(Err(error));
                 }
             })?;
-            client.shared.engine.send(call, started).await
+            client.engine.send(call, started).await
         })
     }
 
@@ -65,7 +65,7 @@ impl RequestBuilder {
     /// whose outcome then depends on what the journal has under its name.
     pub(crate) fn into_call(self) -> Result<(Client, Call), BadRequest> {
         let Self { client, method, target, template, mut headers, content, mut options, .. } = self;
-        let base = client.shared.base.as_ref();
+        let base = client.base.as_deref();
         let mut target = target.or_else(|problem| {
             headers.fail(problem.clone());
             base.cloned().ok_or(problem)

@@ -9,6 +9,7 @@ use super::format::{
     Document, HintTable, KeyTable, ReplyTable, Retention, RouteTable, Statuses, Texts, Version,
     WaitTable,
 };
+use crate::contract::Roles;
 use crate::contract::key::KeyPlace;
 use crate::contract::routes::{Route, Routes};
 use crate::{Class, ConfigError, Contract, KeyRule, Preset, ReplyRule};
@@ -49,6 +50,10 @@ impl Document {
             .list("secret_headers", self.secret_headers, |so_far, name| {
                 so_far.secret_header(&name)
             })?
+            .list("plain_headers", self.plain_headers, |so_far, name| so_far.plain_header(&name))?
+            .list("secret_query", self.secret_query, |so_far, name| so_far.secret_query(&name))?
+            .list("plain_query", self.plain_query, |so_far, name| so_far.plain_query(&name))?
+            .field("modes", self.modes, Contract::with_modes)?
             .field("retry_hint", self.retry_hint, |so_far, hint| {
                 so_far.retry_hint(&hint.header, hint.when_absent)
             })?
@@ -249,9 +254,11 @@ impl From<&Contract> for Document {
             retry_hint,
             wait_header,
             request_id_header,
-            account_headers,
-            secret_headers,
+            roles,
+            modes,
         } = contract;
+        let Roles { account_headers, secret_headers, plain_headers, secret_query, plain_query } =
+            (**roles).clone();
         let routes = routes.all().into_iter().map(|route| RouteTable {
             pattern: route.pattern.to_string(),
             class: route.class,
@@ -262,8 +269,12 @@ impl From<&Contract> for Document {
             extends: Some("http".to_owned()),
             replay_header: replay_header.as_ref().map(HeaderName::to_string),
             request_id_header: request_id_header.as_ref().map(HeaderName::to_string),
-            account_headers: account_headers.iter().map(HeaderName::to_string).collect(),
-            secret_headers: secret_headers.iter().map(HeaderName::to_string).collect(),
+            account_headers,
+            secret_headers,
+            plain_headers,
+            secret_query,
+            plain_query,
+            modes: modes.as_deref().cloned(),
             retry_hint: retry_hint.as_ref().map(|hint| HintTable {
                 header: hint.header.to_string(),
                 when_absent: hint.when_absent,

@@ -12,6 +12,7 @@ use serde::de::{self, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::contract::Modes;
 use crate::contract::key::spell_retention;
 use crate::{Class, Verdict, WaitUnit, WhenAbsent};
 
@@ -28,6 +29,14 @@ pub(super) struct Document {
     pub(super) account_headers: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) secret_headers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) plain_headers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) secret_query: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) plain_query: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) modes: Option<Modes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) retry_hint: Option<HintTable>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,32 +1,27 @@
-//! What is remembered of one operation.
-//!
-//! As JSON, these types are the stored format, which earlier and later releases share. A new
-//! field needs a default that is the cautious reading, since release 0.1 drops what it does not
-//! know. What 0.1 must not ignore goes under a name of [`State`] that it refuses.
+//! What is remembered of one operation. As JSON, these types are a stored format: a field that
+//! older records lack needs a default.
 
 mod answer;
-mod fingerprint;
+mod history;
 mod open;
 mod request;
 mod revision;
-#[cfg(test)]
-mod tests;
-mod unknown;
 
+use std::ops::Not;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-pub(crate) use self::answer::{Closure, Settled};
-pub(crate) use self::fingerprint::Fingerprint;
+pub(crate) use self::answer::{Closure, Replay, Settled};
+pub use self::history::{Event, EventKind};
 pub(crate) use self::open::{Holder, HolderId, LastHeard, Open, Stuck};
 pub(crate) use self::request::{StoredBody, StoredRequest};
 pub(crate) use self::revision::Generation;
 pub use self::revision::Revision;
-pub(crate) use self::unknown::{Lenient, UnknownFields};
-use crate::types::digest::Hasher;
+use super::identity::{Comparison, Fingerprint, Owner};
+use crate::types::digest::{Hasher, Tag};
 use crate::types::response::{Answer, CallReport};
 use crate::{Class, Error, ErrorKind, Outcome, Response, Verdict};
 
@@ -60,18 +55,63 @@ pub(crate) struct Record {
     pub(crate) class: Class,
     /// An unnamed call is filed under its key.
     pub(crate) named: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<Arc<str>>,
-    /// The method and the path. `None` once erased.
+    #[serde(default, skip_serializing_if = "FirstKey::is_unused")]
+    pub(crate) first_key: FirstKey,
+    /// The method and the path. `None` once erased or pruned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) route: Option<Arc<str>>,
     pub(crate) fingerprint: Fingerprint,
-    /// How long it stays once settled: the longest that any of its clients asked for.
+    /// These two are `None` in a record of format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) comparison: Option<Comparison>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) owner: Option<Owner>,
+    /// The first row of an outbox that was found to be of this request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) row: Option<Tag>,
+    /// Whether another request has been queued under its name.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) contested: bool,
+    /// How long it stays whole once settled: the longest that any of its clients asked for.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(crate) keep: Duration,
+    /// Whether only its tombstone is left.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) pruned: bool,
     pub(crate) state: State,
-    #[serde(flatten)]
-    pub(crate) unknown: UnknownFields,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) history: Vec<Event>,
 }
 
-#[derive(Clone, Deserialize)]
+/// What has become of the key that is derived from the name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FirstKey {
+    #[default]
+    Unused,
+    /// It is this record's key, and had been in use for so long when the record was made.
+    InUse(Duration),
+    /// The server may hold a failure under it, so later keys for this name are random.
+    Spent,
+}
+
+impl FirstKey {
+    fn is_unused(&self) -> bool {
+        *self == Self::Unused
+    }
+
+    pub(crate) fn spent(self) -> Self {
+        if self.is_unused() { self } else { Self::Spent }
+    }
+
+    pub(crate) fn age(self) -> Duration {
+        if let Self::InUse(age) = self { age } else { Duration::ZERO }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum State {
     #[serde(alias = "pending")]
@@ -81,20 +121,12 @@ pub(crate) enum State {
     Rejected(Settled),
     /// Not applied, for good: no request may take over the name.
     Closed(Settled),
-}
-
-impl Serialize for State {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Open(open) => {
-                let name = if open.is_safe_for_0_1() { "pending" } else { "open" };
-                to.serialize_newtype_variant("State", 0, name, open)
-            }
-            Self::Applied(it) => to.serialize_newtype_variant("State", 1, "applied", it),
-            Self::Rejected(it) => to.serialize_newtype_variant("State", 2, "rejected", it),
-            Self::Closed(it) => to.serialize_newtype_variant("State", 3, "closed", it),
-        }
-    }
+    /// Nothing happened, and the name is as free as if it had no record. This only carries its
+    /// first key, its pause and its history to the next one.
+    Free {
+        #[serde(default, skip_serializing_if = "Not::not")]
+        paused: bool,
+    },
 }
 
 impl Record {
@@ -103,31 +135,75 @@ impl Record {
     }
 
     pub(crate) fn open(&self) -> Option<&Open> {
-        match &self.state {
-            State::Open(open) => Some(open),
-            State::Applied(_) | State::Rejected(_) | State::Closed(_) => None,
-        }
+        if let State::Open(open) = &self.state { Some(open) } else { None }
     }
 
     pub(crate) fn open_mut(&mut self) -> Option<&mut Open> {
-        match &mut self.state {
-            State::Open(open) => Some(open),
-            State::Applied(_) | State::Rejected(_) | State::Closed(_) => None,
-        }
+        if let State::Open(open) = &mut self.state { Some(open) } else { None }
     }
 
     pub(crate) fn settled(&self) -> Option<&Settled> {
         match &self.state {
-            State::Open(_) => None,
+            State::Open(_) | State::Free { .. } => None,
             State::Applied(it) | State::Rejected(it) | State::Closed(it) => Some(it),
         }
+    }
+
+    pub(crate) fn is_free(&self) -> bool {
+        matches!(self.state, State::Free { .. })
+    }
+
+    /// Applied or closed, which never changes.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self.state, State::Applied(_) | State::Closed(_))
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(self.state, State::Free { paused: true })
+            || self.open().is_some_and(|it| it.paused)
+    }
+
+    /// Whether it is listed for an operator.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.is_open() || self.is_paused()
+    }
+
+    /// Whether pruning has nothing to take from it.
+    pub(crate) fn is_tombstone(&self) -> bool {
+        self.pruned && !self.is_pending()
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        self.route.is_none() && !self.pruned && !self.is_free()
+    }
+
+    /// Whether its name is free on the word of a person or a look-up.
+    pub(crate) fn was_found_not_applied(&self) -> bool {
+        self.is_free() && self.history.last().and_then(Event::found) == Some(Outcome::NotApplied)
+    }
+
+    /// Whether a row of an outbox is waiting for it.
+    pub(crate) fn is_queued(&self) -> bool {
+        self.row.is_some() || self.open().is_some_and(|open| open.queued)
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
         match self.state {
             State::Open(_) => Outcome::Unknown,
             State::Applied(_) => Outcome::Applied,
-            State::Rejected(_) | State::Closed(_) => Outcome::NotApplied,
+            State::Rejected(_) | State::Closed(_) | State::Free { .. } => Outcome::NotApplied,
+        }
+    }
+
+    /// A look-up's note may quote an answer, and so is kept only where that would be.
+    pub(crate) fn note(&mut self, events: impl IntoIterator<Item = Event>) {
+        let withheld = self.open().is_some_and(|open| !open.store_answer);
+        let events = events.into_iter().map(|event| match event.kind() {
+            EventKind::LookUp if withheld => event.without_note(),
+            _ => event,
+        });
+        if self.route.is_some() {
+            history::append(&mut self.history, events);
         }
     }
 
@@ -140,14 +216,35 @@ impl Record {
             attempts: Vec::new(),
         }
     }
+
+    fn next(&self, state: State) -> Self {
+        Self {
+            revision: self.revision.next(),
+            key: self.key.clone(),
+            route: self.route.clone(),
+            comparison: self.comparison.clone(),
+            history: self.history.clone(),
+            state,
+            ..*self
+        }
+    }
 }
 
 impl Entry {
+    pub(crate) fn new(record: Record, payload: Bytes) -> Self {
+        Self { record: Arc::new(record), payload }
+    }
+
     /// The same payload under the next revision of the record.
     pub(crate) fn revised(&self, change: impl FnOnce(&mut Record)) -> Self {
-        let mut record = Record { revision: self.record.revision.next(), ..(*self.record).clone() };
-        change(&mut record);
-        Self { record: Arc::new(record), payload: self.payload.clone() }
+        let record = self.record.next(self.record.state.clone());
+        Self::new(record, self.payload.clone()).with(change)
+    }
+
+    /// A further change within one revision.
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Record)) -> Self {
+        change(Arc::make_mut(&mut self.record));
+        self
     }
 
     /// The next revision, settled: the request is gone, and `answer` takes its place.
@@ -157,15 +254,30 @@ impl Entry {
         state: impl FnOnce(Settled) -> State,
     ) -> Self {
         let (settled, payload) = Settled::with_answer(answer);
-        let record = Record {
-            revision: self.record.revision.next(),
-            key: self.record.key.clone(),
-            route: self.record.route.clone(),
-            state: state(settled),
-            unknown: self.record.unknown.clone(),
-            ..*self.record
+        Self::new(self.record.next(state(settled)), payload)
+    }
+
+    /// What pruning leaves, if anything. An applied or closed name is remembered for good. A
+    /// rejection lapses, but not the knowledge that its key is spent.
+    pub(crate) fn pruned(&self) -> Option<Self> {
+        let record = &self.record;
+        let state = match &record.state {
+            _ if !record.named => return None,
+            State::Applied(it) => State::Applied(it.erased()),
+            State::Closed(it) => State::Closed(it.erased()),
+            _ if record.first_key.is_unused() => return None,
+            _ => State::Free { paused: false },
         };
-        Self { record: Arc::new(record), payload }
+        let tombstone = Record {
+            key: None,
+            first_key: record.first_key.spent(),
+            route: None,
+            keep: Duration::ZERO,
+            pruned: true,
+            history: Vec::new(),
+            ..record.next(state)
+        };
+        Some(Self::new(tombstone, Bytes::new()))
     }
 
     /// The stored answer, as a response to `call`.
@@ -173,7 +285,7 @@ impl Entry {
         let settled = self.record.settled()?;
         let answer = settled.answer(&self.payload)?;
         let outcome = self.record.outcome();
-        let verdict = match (outcome, settled.closure()) {
+        let verdict = match (outcome, settled.closure) {
             (Outcome::Applied, _) => Verdict::Applied,
             (_, Some(Closure::Refused)) => Verdict::Refused,
             _ => Verdict::Rejected,
@@ -184,7 +296,7 @@ impl Entry {
     /// What a settled record has to say to a call for the same request.
     pub(crate) fn result(&self, call: CallReport) -> Result<Response, Error> {
         self.response(call.clone()).ok_or_else(|| {
-            let kind = match self.record.settled().and_then(Settled::closure) {
+            let kind = match self.record.settled().and_then(|settled| settled.closure) {
                 Some(Closure::Cancelled) => ErrorKind::Cancelled,
                 Some(Closure::Expired) => ErrorKind::Expired,
                 Some(Closure::Refused | Closure::Rejected) | None => ErrorKind::AnswerNotStored,

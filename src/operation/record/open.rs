@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::answer::Replay;
 use super::request::StoredRequest;
-use super::unknown::{Extended, Lenient, UnknownFields};
 use crate::Fault;
 use crate::contract::KeyScheme;
 use crate::types::digest::Digest;
@@ -18,7 +18,7 @@ pub(crate) struct Open {
     pub(crate) holders: Vec<Holder>,
     /// `None` once erased.
     pub(crate) request: Option<StoredRequest>,
-    pub(crate) scheme: Option<Extended<KeyScheme>>,
+    pub(crate) scheme: Option<KeyScheme>,
     pub(crate) retention: Option<Duration>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) valid_for: Option<Duration>,
@@ -32,7 +32,6 @@ pub(crate) struct Open {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_heard: Option<LastHeard>,
 
-    // Release 0.1 knows none of the rest.
     /// The one that the request was first sent with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) attempt_timeout: Option<Duration>,
@@ -46,34 +45,30 @@ pub(crate) struct Open {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) last_worked: Option<Duration>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) backoff: Option<Backoff>,
+    pub(crate) backoff: Option<Passes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) stuck: Option<Lenient<Stuck>>,
+    pub(crate) stuck: Option<Stuck>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) paused: bool,
-    /// Whether an outbox worker has claimed it.
+    /// In format 1, which has no `Record::row`: whether a worker has claimed it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) queued: bool,
     /// Whether it was sent with its own `Authorization`, in place of the credentials callback's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) overrides_callback: bool,
-    #[serde(flatten)]
-    unknown: UnknownFields,
+    /// Whether its only name is a key that the app may not use again.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) disposable_name: bool,
+    /// Whether a holder that has left got a refusal which the server may have stored.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) spent_key: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replay: Option<Box<Replay>>,
 }
 
 impl Open {
     /// How long after its last holder has ended a request is taken to be still on its way.
     pub(crate) const DEFAULT_QUIET_PERIOD: Duration = Duration::from_secs(5 * 60);
-
-    /// Whether release 0.1, which ignores the newer fields, would still do nothing wrong.
-    pub(super) fn is_safe_for_0_1(&self) -> bool {
-        let longer_quiet = self.quiet_period() > Self::DEFAULT_QUIET_PERIOD;
-        !(self.paused || self.queued || self.overrides_callback || longer_quiet)
-    }
-
-    pub(crate) fn scheme(&self) -> Option<&KeyScheme> {
-        Some(&self.scheme.as_ref()?.known)
-    }
 
     pub(crate) fn quiet_period(&self) -> Duration {
         self.quiet_period.unwrap_or(Self::DEFAULT_QUIET_PERIOD)
@@ -110,72 +105,65 @@ pub(crate) struct Holder {
     pub(crate) id: HolderId,
     /// The age by which this run will have stopped sending. Zero once it has ended.
     pub(crate) until: Duration,
-    #[serde(flatten)]
-    unknown: UnknownFields,
 }
 
 impl Holder {
     pub(crate) fn new(id: HolderId, until: Duration) -> Self {
-        Self { id, until, unknown: UnknownFields::new() }
+        Self { id, until }
     }
 }
 
 /// How recovery spaces its passes over one record.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Backoff {
+pub(crate) struct Passes {
     /// How many have left it open.
     pub(crate) passes: u32,
     /// The age from which the next may take it.
     pub(crate) until: Duration,
-    #[serde(flatten)]
-    unknown: UnknownFields,
 }
 
-/// What a run heard that further repeats would only hear again.
+/// Why repeats cannot mend it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stuck {
     StoredFailure,
     KeyMismatch,
     Refused,
+    /// Another journal has sent its key, nobody knows when.
+    SentElsewhere,
+    /// A journal that is lost, or a record that was pruned, may have known more of it.
+    Unaccounted,
+}
+
+impl Stuck {
+    /// Whether a repeat could do harm, and not only be in vain.
+    pub(crate) fn forbids_repeats(self) -> bool {
+        matches!(self, Self::SentElsewhere | Self::Unaccounted)
+    }
 }
 
 /// The end of the last attempt of the last run that left the record open.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LastHeard {
     pub(crate) status: Option<u16>,
-    /// Only one that release 0.1 knows, since any other makes the record unreadable there.
-    fault: Option<Lenient<Fault>>,
+    fault: Option<Fault>,
+    /// Format 1 has the newer faults here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    exact_fault: Option<Lenient<Fault>>,
+    exact_fault: Option<Fault>,
     pub(crate) request_id: Option<String>,
-    #[serde(flatten)]
-    unknown: UnknownFields,
 }
 
 impl LastHeard {
-    pub(crate) fn new(status: Option<u16>, fault: Option<Fault>, id: Option<String>) -> Self {
-        let nearest = fault.map(nearest_in_0_1);
+    pub(crate) fn of(attempt: &super::Event) -> Self {
         Self {
-            status,
-            fault: nearest.map(Lenient::Known),
-            exact_fault: fault.filter(|_| fault != nearest).map(Lenient::Known),
-            request_id: id,
-            unknown: UnknownFields::new(),
+            status: attempt.status().map(|status| status.as_u16()),
+            fault: attempt.fault(),
+            exact_fault: None,
+            request_id: attempt.request_id().map(String::from),
         }
     }
 
     pub(crate) fn fault(&self) -> Option<Fault> {
-        [&self.exact_fault, &self.fault].into_iter().flatten().find_map(Lenient::known)
-    }
-}
-
-fn nearest_in_0_1(fault: Fault) -> Fault {
-    use Fault::*;
-    match fault {
-        Credentials | Unsendable | Dns | Connect | Tls | StreamRefused | RequestBody
-        | ConnectionLost | Timeout | ResponseTooLarge => fault,
-        ProxyRefused => Connect,
-        MalformedReply | HeadersTooLarge => ConnectionLost,
+        self.exact_fault.or(self.fault)
     }
 }

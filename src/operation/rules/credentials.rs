@@ -3,34 +3,47 @@
 use http::HeaderMap;
 
 use super::release::held;
-use crate::operation::{Generation, HolderId, Open, Record, Snapshot, Step};
+use crate::operation::{Generation, HolderId, Open, Record, Snapshot, Step, StoredRequest};
 use crate::types::digest::{Digest, Hasher};
+use crate::types::request::RequestHead;
 use crate::{ErrorKind, Outcome};
 
-/// A digest of what identifies the caller, salted with the record's generation.
-pub(crate) fn credential_digest(
-    generation: Generation,
-    secrets: &HeaderMap,
-    query: &[(String, String)],
-) -> Digest {
-    let mut headers: Vec<_> = secrets.iter().collect();
-    headers.sort_by_key(|(name, _)| name.as_str());
-    let mut hasher = Hasher::default();
-    hasher.field(generation.0.to_le_bytes());
-    for (name, value) in headers {
-        hasher.field("header").field(name).field(value);
-    }
-    for (name, value) in query {
-        hasher.field("query").field(name).field(value);
-    }
-    hasher.finish()
+/// What goes on a request and is never stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Secrets<'a> {
+    pub(crate) headers: &'a HeaderMap,
+    pub(crate) query: &'a [(String, String)],
 }
 
-/// Whether a client with these secret headers would send the request under others than its own.
-/// It might then reach another account, which does not know its key.
-pub(super) fn lacks_secrets(record: &Record, open: &Open, secrets: &HeaderMap) -> bool {
-    let given = || credential_digest(record.revision.generation, secrets, &[]);
-    open.overrides_callback || open.own_secrets.is_some_and(|own| own != given())
+impl Secrets<'_> {
+    /// Salted with the record's generation. What the `stored` request holds was no secret when it
+    /// was made, and so is left out.
+    pub(crate) fn digest(self, generation: Generation, stored: &RequestHead) -> Digest {
+        let is_stored = |name, value| stored.headers.get_all(name).iter().any(|it| it == value);
+        let mut headers: Vec<_> = self.headers.iter().filter(|it| !is_stored(it.0, it.1)).collect();
+        headers.sort_by_key(|(name, _)| name.as_str());
+        let mut hasher = Hasher::default();
+        hasher.field(generation.0.to_le_bytes());
+        for (name, value) in headers {
+            hasher.field("header").field(name).field(value);
+        }
+        let query = stored.url.query().unwrap_or_default();
+        for (name, value) in self.query {
+            if !query.split('&').any(|field| field.split_once('=') == Some((name, value))) {
+                hasher.field("query").field(name).field(value);
+            }
+        }
+        hasher.finish()
+    }
+}
+
+/// Whether a client with these secrets would send the request under others than its own. It might
+/// then reach another account, which does not know its key.
+pub(super) fn lacks_secrets(record: &Record, open: &Open, secrets: Secrets) -> bool {
+    let differs = |(own, stored): (Digest, &StoredRequest)| {
+        own != secrets.digest(record.revision.generation, &stored.head)
+    };
+    open.overrides_callback || open.own_secrets.zip(open.request.as_ref()).is_some_and(differs)
 }
 
 /// Who an attempt would be sent as.

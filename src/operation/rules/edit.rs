@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::release::{is_worth_a_mark, vacated};
 use crate::JournalErrorKind;
-use crate::operation::{Entry, Open, Snapshot, State, Step};
+use crate::operation::identity::Owner;
+use crate::operation::{Closure, Entry, Open, Settled, Snapshot, State, Step};
 
 /// Why an operator's request is refused.
 pub(crate) type Refusal = (JournalErrorKind, String);
@@ -20,7 +22,7 @@ pub(super) fn refuse<T>(
 /// The record if it is open, or why not.
 pub(super) fn require_open(found: Option<&Snapshot>) -> Result<(&Snapshot, &Open), Refusal> {
     let missing = || (JournalErrorKind::NotFound, "the journal has no such operation".to_owned());
-    let found = found.ok_or_else(missing)?;
+    let found = Snapshot::taken(found).ok_or_else(missing)?;
     let open = found.record().open().ok_or_else(|| {
         let why = format!("it is already settled as {}", found.record().outcome());
         (JournalErrorKind::WrongState, why)
@@ -28,30 +30,46 @@ pub(super) fn require_open(found: Option<&Snapshot>) -> Result<(&Snapshot, &Open
     Ok((found, open))
 }
 
-/// So that no client with a shorter setting prunes a record that this one relies on.
-pub(crate) fn keep_at_least(found: Option<&Snapshot>, keep: Duration) -> Step<()> {
-    match found.filter(|found| found.record().keep < keep) {
-        Some(found) => Step::Write(found.annotated(|record| record.keep = keep), ()),
-        None => Step::Leave(()),
+/// For a client that takes a record's answer as its own. It becomes the owner of one that has
+/// none, and no client with a shorter setting prunes what it relies on.
+pub(crate) fn adopt(found: Option<&Snapshot>, owner: Owner, keep: Duration) -> Step<()> {
+    let Some(found) = Snapshot::taken(found) else { return Step::Leave(()) };
+    let record = found.record();
+    let keep = if record.pruned { record.keep } else { record.keep.max(keep) };
+    if record.owner.is_some() && keep == record.keep {
+        return Step::Leave(());
     }
+    let owner = record.owner.or(Some(owner));
+    Step::Write(found.annotated(|record| (record.owner, record.keep) = (owner, keep)), ())
 }
 
 pub(crate) fn set_paused(found: Option<&Snapshot>, paused: bool) -> Step<Result<(), Refusal>> {
-    match require_open(found) {
-        Err(refusal) => Step::Leave(Err(refusal)),
-        Ok((_, open)) if open.paused == paused => Step::Leave(Ok(())),
-        Ok((found, _)) => Step::Write(found.annotated_open(|open| open.paused = paused), Ok(())),
+    // A row that is between two attempts has a free name.
+    let is_waiting = |it: &&Snapshot| {
+        it.record().is_free() && (it.record().is_queued() || it.record().is_paused())
+    };
+    match (found.filter(is_waiting), require_open(found)) {
+        (Some(found), _) | (_, Ok((found, _))) if found.record().is_paused() == paused => {
+            Step::Leave(Ok(()))
+        }
+        (Some(found), _) => {
+            Step::Write(found.annotated(|it| it.state = State::Free { paused }), Ok(()))
+        }
+        (_, Ok((found, _))) => {
+            Step::Write(found.annotated_open(|open| open.paused = paused), Ok(()))
+        }
+        (_, Err(refusal)) => Step::Leave(Err(refusal)),
     }
 }
 
-/// Lets recovery and workers try an open record again at once, whatever they heard before.
+/// Lets recovery and workers try an open record again at once, unless a repeat could do harm.
 pub(crate) fn retry(found: Option<&Snapshot>) -> Step<()> {
-    match require_open(found) {
-        Ok((found, open)) if open.stuck.is_some() || open.backoff.is_some() => {
-            Step::Write(found.annotated_open(|open| (open.stuck, open.backoff) = (None, None)), ())
-        }
-        _ => Step::Leave(()),
+    let Ok((found, open)) = require_open(found) else { return Step::Leave(()) };
+    let stuck = open.stuck.filter(|stuck| stuck.forbids_repeats());
+    if stuck == open.stuck && open.backoff.is_none() {
+        return Step::Leave(());
     }
+    Step::Write(found.annotated_open(|open| (open.stuck, open.backoff) = (stuck, None)), ())
 }
 
 /// Has the store write a record again, under today's key. Says whether there was one.
@@ -66,29 +84,49 @@ pub(crate) fn rewrite(found: Option<&Snapshot>) -> Step<bool> {
 /// Frees a rejected name. Says whether there was one.
 pub(crate) fn forget(found: Option<&Snapshot>) -> Step<Result<bool, Refusal>> {
     let why = match found.map(|found| &found.record().state) {
-        None => return Step::Leave(Ok(false)),
-        Some(State::Rejected(_)) => return Step::Delete(Ok(true)),
         Some(State::Open(_) | State::Applied(_)) => {
             "only a rejected operation can be forgotten; any other could then be applied twice"
         }
         Some(State::Closed(_)) => "it is closed, and so stays not applied; use a new name",
+        _ => return free(found),
     };
     refuse(JournalErrorKind::WrongState, why)
+}
+
+/// Frees a settled name, whatever its outcome, on a person's word. Says whether there was one.
+pub(crate) fn free(found: Option<&Snapshot>) -> Step<Result<bool, Refusal>> {
+    match Snapshot::taken(found) {
+        None => Step::Leave(Ok(false)),
+        Some(found) if found.record().is_open() => {
+            refuse(JournalErrorKind::WrongState, "it is open; resolve it instead")
+        }
+        Some(found) if is_worth_a_mark(found.record()) => {
+            Step::Write(vacated(found, true).with(|record| record.row = None), Ok(true))
+        }
+        Some(_) => Step::Delete(Ok(true)),
+    }
 }
 
 /// Wipes a record's content, and keeps what stops a second effect. Says whether there was one.
 pub(crate) fn erase(found: Option<&Snapshot>) -> Step<bool> {
     let Some(found) = found else { return Step::Leave(false) };
+    let is_queued = found.record().is_queued();
     let erased = found.annotated(|record| {
-        record.route = None;
+        (record.route, record.history) = (None, Vec::new());
         match &mut record.state {
-            State::Applied(it) | State::Rejected(it) | State::Closed(it) => it.erase(),
+            State::Applied(it) | State::Rejected(it) | State::Closed(it) => *it = it.erased(),
             State::Open(open) => {
-                open.request = None;
+                (open.request, open.replay) = (None, None);
                 // A run that is still going must not bring content back.
                 open.store_answer = false;
             }
+            // Or a worker would send and store its row anew.
+            State::Free { .. } if is_queued && !record.pruned => {
+                record.state = State::Closed(Settled::default().closed_as(Closure::Cancelled));
+            }
+            State::Free { .. } => {}
         }
     });
-    Step::Write(Entry { payload: Bytes::new(), ..erased }, true)
+    let existed = !erased.record.is_free();
+    Step::Write(Entry { payload: Bytes::new(), ..erased }, existed)
 }

@@ -1,29 +1,33 @@
 //! The rules for changing a record. Each is a pure function from the record as it stands to a
 //! [`Step`](super::Step), and is the same for every store.
 
-mod backoff;
+mod begin;
 mod claim;
 mod credentials;
 mod edit;
+mod job;
+mod next;
 mod obstacle;
-mod owed;
 mod quiet;
 mod release;
 mod repeat;
 mod resolve;
 #[cfg(test)]
-pub(super) mod tests;
+pub(crate) mod tests;
 
-pub(crate) use self::backoff::{back_off, backoff_ceiling};
-pub(crate) use self::claim::{Admission, Claimant, NewRecord, Role, claim, resume};
-pub(crate) use self::credentials::{Identity, OwnToken, bind, credential_digest};
+pub(crate) use self::begin::{KeyKind, NewRecord};
+pub(crate) use self::claim::{Admission, Claimant, Role, claim, resume};
+pub(crate) use self::credentials::{Identity, OwnToken, Secrets, bind};
 #[cfg(feature = "encryption")]
 pub(crate) use self::edit::rewrite;
-pub(crate) use self::edit::{Refusal, erase, forget, keep_at_least, retry, set_paused};
+pub(crate) use self::edit::{Refusal, adopt, erase, forget, free, retry, set_paused};
+pub(crate) use self::job::{
+    Row, account_for, close_if_rejected, ending_by_name, resolve_row, review, set_row_paused,
+};
+pub(crate) use self::next::{Bounds, LookUp, Next, Prospects, back_off, next};
 pub use self::obstacle::Obstacle;
-pub(crate) use self::obstacle::{Resumer, obstacle, resumable_for};
-pub(crate) use self::owed::{Row, Standing, Want, close_if_rejected, review, sendable_for};
-pub(crate) use self::quiet::{last_worked, shown_revision, time_until_quiet};
-pub(crate) use self::release::{Release, Released, Settlement, release, settle};
+pub(crate) use self::obstacle::{Resumer, obstacle, resumable_for, sendable_for};
+pub(crate) use self::quiet::{last_worked, shown_revision, strays_for, time_until_quiet};
+pub(crate) use self::release::{Release, Released, Settlement, release, sent_elsewhere, settle};
 pub use self::resolve::Finding;
-pub(crate) use self::resolve::{IfNotApplied, Look, Looked, record_look, resolve};
+pub(crate) use self::resolve::{Look, Looked, note_look, record_look, resolve};

@@ -16,6 +16,12 @@ pub(crate) fn time_until_quiet(open: &Open, times: &Times, at_least: Duration) -
     ended.saturating_add(open.quiet_period().max(at_least)).saturating_sub(times.age())
 }
 
+/// How much longer a late copy of a settled record's request could undo a later write.
+pub(crate) fn strays_for(found: &Snapshot) -> Duration {
+    let at_settling = found.record().settled().and_then(|settled| settled.strays_for);
+    at_settling.unwrap_or_default().saturating_sub(found.times.idle())
+}
+
 /// The revision that a person is shown. It changes once no request can arrive any more, since
 /// what they found before then may have stopped being true.
 pub(crate) fn shown_revision(record: &Record, times: &Times) -> Revision {

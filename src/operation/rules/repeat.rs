@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::obstacle::Obstacle;
 use crate::contract::usable;
-use crate::operation::{Open, Record, Times};
+use crate::operation::{FirstKey, Open, Record, Times};
+use crate::types::request::RequestHead;
 use crate::types::runtime::FOREVER;
 use crate::{Class, Contract};
 
@@ -23,26 +24,27 @@ impl Repeat<'_> {
         record: &Record,
         open: &Open,
         times: &Times,
+        request: Result<&RequestHead, Obstacle>,
     ) -> Result<Duration, Obstacle> {
-        if record.class == Class::NonIdempotent {
+        if record.class == Class::NonIdempotent && request.err() != Some(Obstacle::OtherBase) {
             return Err(Obstacle::NotRepeatable);
         }
-        let request = &open.request.as_ref().ok_or(Obstacle::RequestNotStored)?.head;
-        let mut retention = open.retention;
+        let (request, mut retention) = (request?, open.retention);
         if let Some(contract) = self.contract {
             let today = contract.terms(&request.method, request.url.path());
             let scheme = today.key.as_ref().map(|key| &key.scheme);
-            if today.class != record.class || scheme != open.scheme() {
+            if today.class != record.class || scheme != open.scheme.as_ref() {
                 return Err(Obstacle::ContractChanged);
             }
             retention = shorter(retention, today.key.map(|key| key.retention));
         }
+
         let valid_for = shorter(open.valid_for, self.valid_for);
         if retention.is_none() && valid_for.is_none() {
             return Ok(FOREVER);
         }
-        let left =
-            last_start(retention, valid_for, self.attempt_timeout).saturating_sub(times.age());
+        let last = last_start(retention, record.first_key, valid_for, self.attempt_timeout);
+        let left = last.saturating_sub(times.age());
         if left.is_zero() || times.clock_went_back() { Err(Obstacle::Expired) } else { Ok(left) }
     }
 }
@@ -54,9 +56,10 @@ pub(super) fn shorter(a: Option<Duration>, b: Option<Duration>) -> Option<Durati
 /// The age from which no attempt may start: it must time out while the server holds the key.
 pub(super) fn last_start(
     retention: Option<Duration>,
+    key: FirstKey,
     valid_for: Option<Duration>,
     attempt_timeout: Duration,
 ) -> Duration {
-    let by_key = retention.map(|retention| usable(retention).saturating_sub(attempt_timeout));
+    let by_key = retention.map(|all| usable(all).saturating_sub(key.age() + attempt_timeout));
     shorter(by_key, valid_for).map_or(FOREVER, |age| age.min(FOREVER))
 }

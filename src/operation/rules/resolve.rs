@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use super::edit::{Refusal, refuse, require_open};
 use super::quiet::{shown_revision, time_until_quiet};
-use crate::operation::{Closure, Entry, Revision, Settled, Snapshot, State, Step};
+use super::release::{vacated, with_strays};
+use crate::operation::{Entry, Event, EventKind, Open, Revision, Snapshot, State, Step};
 use crate::types::response::Answer;
 use crate::{Contract, JournalErrorKind, Outcome};
 
@@ -36,24 +37,23 @@ impl Finding {
             body: body.into(),
             existing_id: None,
         };
-        Self { answer: Some(answer.without_secrets(&Contract::http())), ..Self::applied(note) }
+        Self { answer: Some(answer), ..Self::applied(note) }.without_secrets(&Contract::http())
     }
 
-    /// The effect did not happen. The record is deleted, so the same call again is a new
-    /// operation, and the note goes only to the log.
+    /// The effect did not happen. The name is then free, so the same call again is a new
+    /// operation. The note stays in its [history](crate::Operation::history).
     pub fn not_applied(note: impl Into<String>) -> Self {
         Self { outcome: Outcome::NotApplied, ..Self::applied(note) }
     }
-}
 
-/// What "not applied" does to the record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum IfNotApplied {
-    Delete,
-    /// A worker is going to send a queued request anew, so nobody else may call it not applied.
-    DeleteUnlessQueued,
-    /// For a queued request that has no time left.
-    Close,
+    /// For the history.
+    pub(crate) fn event(&self, by: &Option<Arc<str>>) -> Event {
+        Event::decision(EventKind::Resolved, by).finding(self.outcome, &self.note)
+    }
+
+    pub(crate) fn without_secrets(self, contract: &Contract) -> Self {
+        Self { answer: self.answer.map(|answer| contract.without_secrets(&answer)), ..self }
+    }
 }
 
 /// Records what a person found, if the record is still as they read it.
@@ -61,10 +61,9 @@ pub(crate) fn resolve(
     found: Option<&Snapshot>,
     read: Revision,
     finding: &Finding,
-    if_not_applied: IfNotApplied,
     keep: Duration,
 ) -> Step<Result<(), Refusal>> {
-    if found.is_some_and(|found| shown_revision(found.record(), &found.times) != read) {
+    if Snapshot::taken(found).is_some_and(|it| shown_revision(it.record(), &it.times) != read) {
         return refuse(JournalErrorKind::Changed, "it has changed since it was read; look again");
     }
     let (found, open) = match require_open(found) {
@@ -72,11 +71,14 @@ pub(crate) fn resolve(
         Err(refusal) => return Step::Leave(Err(refusal)),
     };
     if finding.outcome == Outcome::Applied {
-        return Step::Write(applied(found, finding.answer.clone(), &finding.note, keep), Ok(()));
+        return Step::Write(
+            applied(found, open, finding.answer.clone(), &finding.note, keep),
+            Ok(()),
+        );
     }
     let wait = time_until_quiet(open, &found.times, Duration::ZERO);
     if wait.is_zero() {
-        return not_applied(found, finding, if_not_applied, Ok(()));
+        return Step::Write(not_applied(found), Ok(()));
     }
     let wait = humantime::format_duration(Duration::from_secs(wait.as_secs().saturating_add(1)));
     let why = format!("a request may still be on its way; look again in {wait}");
@@ -90,7 +92,9 @@ pub(crate) struct Look<'a> {
     pub(crate) finding: &'a Finding,
     pub(crate) quiet_period: Duration,
     pub(crate) keep: Duration,
-    pub(crate) if_not_applied: IfNotApplied,
+    /// Whether whoever asks has only the stored request. A worker is going to send a queued one
+    /// anew, so such a run may not call it not applied.
+    pub(crate) is_resuming: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,7 +102,7 @@ pub(crate) enum Looked {
     Recorded,
     /// It began while a request could still arrive.
     TooEarly,
-    /// The record has changed, or is a worker's.
+    /// It found nothing out, or the record has changed, or is a worker's.
     Ignored,
 }
 
@@ -106,31 +110,51 @@ pub(crate) enum Looked {
 pub(crate) fn record_look(found: Option<&Snapshot>, look: &Look) -> Step<Looked> {
     let found = found.filter(|found| found.record().revision == look.read.record().revision);
     let Ok((found, open)) = require_open(found) else { return Step::Leave(Looked::Ignored) };
-    if look.finding.outcome == Outcome::Applied {
-        let (answer, note) = match open.store_answer {
-            true => (look.finding.answer.clone(), look.finding.note.as_str()),
-            false => (None, "found by a look-up"),
-        };
-        Step::Write(applied(found, answer, note, look.keep), Looked::Recorded)
+    let Finding { outcome, note, answer } = look.finding;
+    let (answer, note) = match open.store_answer {
+        true => (answer.clone(), note.as_str()),
+        false => (None, "found by a look-up"),
+    };
+    let entry = if *outcome == Outcome::Applied {
+        applied(found, open, answer, note, look.keep)
     } else if !time_until_quiet(open, &look.read.times, look.quiet_period).is_zero() {
-        Step::Leave(Looked::TooEarly)
-    } else if open.queued && look.if_not_applied == IfNotApplied::DeleteUnlessQueued {
-        Step::Leave(Looked::Ignored)
+        return Step::Leave(Looked::TooEarly);
+    } else if found.record().is_queued() && look.is_resuming {
+        return Step::Leave(Looked::Ignored);
     } else {
-        not_applied(found, look.finding, look.if_not_applied, Looked::Recorded)
-    }
+        not_applied(found)
+    };
+    let event = Event::new(EventKind::LookUp, look.read.times.now).finding(*outcome, note);
+    Step::Write(entry, Looked::Recorded).noting([event])
 }
 
-fn applied(found: &Snapshot, answer: Option<Answer>, note: &str, keep: Duration) -> Entry {
-    let mut entry = found.entry.settled(answer, |it| State::Applied(it.with_note(note)));
-    Arc::make_mut(&mut entry.record).keep = found.record().keep.max(keep);
-    entry
+/// Adds a look-up that settled nothing to the history. The revision stays, so no reader can tell,
+/// and a writer that has not seen it may drop it.
+pub(crate) fn note_look(found: Option<&Snapshot>, read: &Snapshot, why: &str) -> Step<()> {
+    let found = found.filter(|found| found.record().revision == read.record().revision);
+    let event = Event::new(EventKind::LookUp, read.times.now).finding(Outcome::Unknown, why);
+    found.map_or(Step::Leave(()), |found| Step::Write(found.entry.clone(), ())).noting([event])
 }
 
-fn not_applied<T>(found: &Snapshot, finding: &Finding, then: IfNotApplied, done: T) -> Step<T> {
-    if then != IfNotApplied::Close {
-        return Step::Delete(done);
+fn applied(
+    found: &Snapshot,
+    open: &Open,
+    mut answer: Option<Answer>,
+    note: &str,
+    keep: Duration,
+) -> Entry {
+    if let (Some(answer), Some(by)) = (&mut answer, &found.record().comparison) {
+        by.roles.take_secrets(&mut answer.headers);
     }
-    let closed = |it: Settled| it.with_note(&finding.note).closed_as(Closure::Expired);
-    Step::Write(found.entry.settled(None, |it| State::Closed(closed(it))), done)
+    let state = |it| State::Applied(with_strays(it, found, open).with_note(note));
+    found.entry.settled(answer, state).with(|record| record.keep = record.keep.max(keep))
+}
+
+/// Settling it ends the look for which it was paused.
+fn not_applied(found: &Snapshot) -> Entry {
+    vacated(found, true).with(|record| {
+        if let State::Free { paused } = &mut record.state {
+            *paused = false;
+        }
+    })
 }

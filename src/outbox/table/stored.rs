@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::RowId;
 use crate::crypto::Keys;
-use crate::engine::Owed;
+use crate::engine::Job;
 use crate::operation::RecordId;
 use crate::outbox::row::{self, Row, Unreadable};
 use crate::outbox::traceparent::TraceParent;
@@ -114,7 +114,7 @@ impl Stored {
     }
 
     /// What the engine takes, and the handler's context.
-    pub(crate) fn read(&self, keys: &Keys) -> Result<(Owed, Option<String>), Unreadable> {
+    pub(crate) fn read(&self, keys: &Keys) -> Result<(Job, Option<String>), Unreadable> {
         self.read_traced(keys).map(|(owed, context, _)| (owed, context))
     }
 
@@ -122,7 +122,7 @@ impl Stored {
     pub(crate) fn read_traced(
         &self,
         keys: &Keys,
-    ) -> Result<(Owed, Option<String>, Option<TraceParent>), Unreadable> {
+    ) -> Result<(Job, Option<String>, Option<TraceParent>), Unreadable> {
         let row = row::decode(keys, self.text()?)?;
         if row.id() != self.name {
             return Err(Unreadable::Damaged("its text is of another origin, scope or name"));
@@ -130,7 +130,21 @@ impl Stored {
         let Row { call, context, delay, valid_for, keep, queued_by } = row;
         let age = self.age();
         let valid_left = (delay + valid_for).saturating_sub(age);
-        Ok((Owed { call, keep, age, valid_left, as_of: self.as_of }, context, queued_by))
+        let (producer, source, unaccounted) =
+            (Default::default(), crate::engine::Source::Format1, age >= keep / 2);
+        Ok((
+            Job {
+                call,
+                producer,
+                source,
+                valid_left,
+                as_of: self.as_of,
+                unaccounted,
+                erased: None,
+            },
+            context,
+            queued_by,
+        ))
     }
 
     /// Frees the text, once it has been read.

@@ -28,7 +28,8 @@ pub enum ErrorKind {
     Mismatch,
     /// The server knows the key from a different request.
     KeyMismatch,
-    /// The operation began under another credential, under which alone a repeat is harmless.
+    /// The operation began under another credential: in another [mode](crate::Mode), or with a
+    /// secret that is not known to be the same [account](crate::ClientBuilder::account)'s.
     CredentialChanged,
     /// The credentials callback gave something that cannot be sent.
     Credentials,
@@ -56,7 +57,11 @@ pub enum ErrorKind {
     Cancelled,
     /// The operation is [paused](crate::Client::pause).
     Paused,
-    /// The request was queued so long ago that its record may have been pruned.
+    /// The server answered a key's first send as a repeat, so another journal has sent it: one
+    /// that was lost, or another deployment's. [`Error::response`](crate::Error::response) has the
+    /// answer, which may be to another deployment's operation of the same name.
+    SentElsewhere,
+    /// The queued request is older than what its journal remembers, and may have been sent.
     TooOld,
     /// The request is still queued, and was not sent just now.
     Queued,
@@ -94,7 +99,8 @@ impl fmt::Display for ErrorKind {
             Self::Shutdown => "the client is shutting down",
             Self::Cancelled => "the request was cancelled",
             Self::Paused => "the operation is paused",
-            Self::TooOld => "it was queued so long ago that its record may have been pruned",
+            Self::SentElsewhere => "the server knows its key, so another journal has sent it",
+            Self::TooOld => "it is older than what the journal remembers, and may have been sent",
             Self::Queued => "the request is still queued",
         })
     }

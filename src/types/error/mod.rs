@@ -141,6 +141,9 @@ impl Details {
             (_, Mismatch, _) => {
                 "nothing was sent; repeat the first request, or use a new name for a new operation"
             }
+            (Outcome::Unknown, SentElsewhere, _) => {
+                "if a journal was lost or is not shared, the answer is this operation's: resolve it, and share one journal. If another deployment uses the same names, it is theirs: give each its own scope"
+            }
             (Outcome::Applied, ..) => {
                 "the operation was applied; do not repeat it, but look up its result"
             }

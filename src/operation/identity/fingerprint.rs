@@ -6,13 +6,14 @@ mod tests;
 
 use std::borrow::Cow;
 
-use http::HeaderName;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::contract::KeyPlace;
 use crate::types::body::{Body, Piece};
-use crate::types::digest::{Digest, Hasher};
+use crate::types::digest::{Digest, Hasher, Tag};
 use crate::types::json::Pointer;
 use crate::types::request::{BodyFormat, Request};
 
@@ -27,12 +28,26 @@ pub(crate) enum Fingerprint {
     AsQueued(Digest),
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Parts<'a> {
+    pub(super) method: &'a Method,
+    pub(super) url: &'a Url,
+    pub(super) headers: &'a HeaderMap,
+    pub(super) body: &'a Body,
+}
+
+impl<'a> From<&'a Request> for Parts<'a> {
+    fn from(Request { method, url, headers, body }: &'a Request) -> Self {
+        Self { method, url, headers, body }
+    }
+}
+
 impl Fingerprint {
     /// Covers the method, the path, the query, the account headers and the body. Leaves out the
     /// key, the `ignored` fields, the order of members and fields, and a multipart boundary.
-    pub(crate) fn of(
-        request: &Request,
-        account_headers: &[HeaderName],
+    pub(super) fn of(
+        request: Parts<'_>,
+        is_account: impl Fn(&HeaderName, &HeaderValue) -> bool,
         key: Option<&KeyPlace>,
         ignored: &[Pointer],
     ) -> Self {
@@ -48,18 +63,18 @@ impl Fingerprint {
         add_form(&mut hasher, query, &ignored.iter().chain(&key_in_query).collect::<Vec<_>>());
 
         let mut accounts: Vec<_> =
-            request.headers.iter().filter(|(name, _)| account_headers.contains(name)).collect();
+            request.headers.iter().filter(|(name, value)| is_account(name, value)).collect();
         accounts.sort_by_key(|(name, _)| name.as_str());
         for (name, value) in accounts {
             hasher.field("account").field(name).field(value);
         }
 
         let ignored: Vec<_> = ignored.iter().chain(&key_in_body).collect();
-        let format = match request.body_format() {
+        let format = match BodyFormat::of(request.headers) {
             BodyFormat::Undeclared if key_in_body.is_some() => BodyFormat::Json,
             format => format,
         };
-        match &request.body {
+        match request.body {
             Body::Stream(_) => return Self::Unique,
             Body::Bytes(bytes) => add_bytes(&mut hasher, bytes, &format, &ignored),
             Body::Pieces(pieces) => pieces.iter().for_each(|piece| match piece {
@@ -72,10 +87,16 @@ impl Fingerprint {
 
     /// Covers every header, since any of them may select an account.
     pub(crate) fn as_queued(request: &Request) -> Self {
-        let headers: Vec<_> = request.headers.keys().cloned().collect();
-        match Self::of(request, &headers, None, &[]) {
+        match Self::of(request.into(), |_, _| true, None, &[]) {
             Self::V1(digest) => Self::AsQueued(digest),
             other => other,
+        }
+    }
+
+    pub(crate) fn tag(self) -> Option<Tag> {
+        match self {
+            Self::V1(digest) | Self::AsQueued(digest) => Some(digest.into()),
+            Self::Unique => None,
         }
     }
 

@@ -3,22 +3,25 @@
 //! leaves nothing in doubt.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::Engine;
+use super::account::check_mode;
 use super::attempt::{Outgoing, Tried};
+use super::attempts::Attempts;
 use super::claim::Claim;
-use super::credentials::{CredentialSource, CredentialsRequest};
-use super::history::History;
-use super::run::{Run, Subject};
-use super::slot::Slot;
+use super::credentials::CredentialsRequest;
+use super::handle::{Handle, write_too_slow};
+use super::run::Run;
 use super::stop::Stop;
 use super::waiting::Gate;
+use crate::contract::fill_query;
 use crate::operation::Snapshot;
-use crate::operation::rules::OwnToken;
+use crate::operation::rules::{self, OwnToken};
 use crate::transport::{FaultWithCause, Limits, Transport};
 use crate::types::headers::fill_in;
 use crate::types::request::SharedRequest;
@@ -39,8 +42,8 @@ impl<B, S: Into<Stop>> From<S> for Withheld<B> {
 }
 
 /// What goes on one request, and is never stored.
-struct Secrets<'a> {
-    headers: Cow<'a, HeaderMap>,
+pub(super) struct Secrets<'a> {
+    pub(super) headers: Cow<'a, HeaderMap>,
     query: Vec<(String, String)>,
     own_token: Option<OwnToken>,
     all_from_callback: bool,
@@ -52,34 +55,42 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         run: &'a Run<'a>,
         seen: Option<Snapshot>,
     ) -> Option<Claim<'a, R>> {
-        let (id, subject) = run.recorded.as_ref()?;
-        let slot = Slot { seen, ..Slot::new(&self.runtime, self.settings.journal.as_ref()?, id) };
-        Some(Claim::new(slot, run, subject, &self.lifecycle))
+        let (recorded, store) = run.recorded.as_deref().zip(self.settings.journal.as_ref())?;
+        let handle = Handle { seen, ..Handle::new(&self.runtime, store, &recorded.id) };
+        Some(Claim::new(handle, (run, recorded), &self.settings, &self.lifecycle))
     }
 
-    pub(super) async fn claim(
+    pub(super) async fn preflight(
         &self,
         run: &Run<'_>,
         mut claim: Option<&mut Claim<'_, R>>,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
     ) -> Result<Outgoing, Withheld<T::Body>> {
-        let may_wait = run.credentials.is_some() || self.settings.has_rate_limit();
+        if let Some(problem) = &run.problem {
+            return Err(problem.into());
+        }
+        let may_wait = run.secrets.callback.is_some() || self.settings.has_rate_limit();
         if let Some(claim) = claim.as_deref_mut().filter(|claim| claim.held().is_none())
-            && (!may_wait || Box::pin(self.is_on_record(run, claim, history)).await?)
+            && (!may_wait || Box::pin(self.is_on_record(run, claim, so_far)).await?)
         {
             self.take(claim).await?;
         }
         let secrets = match may_wait {
-            true => Box::pin(self.wait_and_claim(run, claim.as_deref_mut(), history)).await?,
+            true => Box::pin(self.wait_and_claim(run, claim.as_deref_mut(), so_far)).await?,
             false => Secrets::fixed(run),
         };
 
-        let plain = request_of(run, claim.as_deref(), history).clone();
+        let plain = request_of(run, claim.as_deref(), so_far).clone();
         let mut request = plain.to_request();
-        if !history.has_left_origin() {
+        if !so_far.has_left_origin() {
             if let Some(claim) = &mut claim {
                 let callback = (secrets.own_token, secrets.all_from_callback);
-                claim.bind((&secrets.headers, &secrets.query), callback, history.outcome()).await?;
+                let query = [&run.secrets.query[..], &secrets.query].concat();
+                let all = rules::Secrets { headers: &secrets.headers, query: &query };
+                claim.bind(all, callback, so_far.outcome()).await?;
+            }
+            if !run.secrets.query.is_empty() {
+                fill_query(&mut request.url, &run.secrets.query);
             }
             if !secrets.headers.is_empty() {
                 request.headers.extend(secrets.headers.into_owned());
@@ -94,14 +105,15 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
 
         // Last, since any step before it may have stalled.
         let now = self.runtime.now();
-        let began = history.attempt_began().unwrap_or(now);
+        let began = so_far.attempt_began().unwrap_or(now);
         let limits = self.limits(run, claim.as_deref(), now, began)?;
         let joined = claim.as_deref().is_some_and(Claim::has_joined);
+        let derived_key = claim.as_deref().is_some_and(Claim::has_derived_key);
         if let Some(claim) = claim {
             claim.set_known(Outcome::Unknown);
         }
         let uses_callback_token = secrets.own_token.is_some_and(|own| own != OwnToken::Overrides);
-        Ok(Outgoing { request, plain, limits, began, uses_callback_token, joined })
+        Ok(Outgoing { request, plain, limits, began, uses_callback_token, joined, derived_key })
     }
 
     /// The steps that can take long, and then the claim if the run has none yet.
@@ -109,17 +121,17 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         &self,
         run: &'r Run<'_>,
         mut claim: Option<&mut Claim<'_, R>>,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
     ) -> Result<Secrets<'r>, Withheld<T::Body>> {
         self.wait_at(Gate::First, run).await?;
         loop {
-            let secrets = self.secrets(run, claim.as_deref(), history).await?;
+            let secrets = self.secrets(run, claim.as_deref(), so_far).await?;
             let Some(claim) = claim.as_deref_mut().filter(|claim| claim.held().is_none()) else {
                 return Ok(secrets);
             };
             self.take(claim).await?;
-            // If another run got there first, it is the stored request that must be signed.
-            if !claim.has_joined() {
+            // If the record has another request or key for it, that is what must be signed.
+            if claim.held().is_none_or(|held| held.request.is_none()) {
                 return Ok(secrets);
             }
         }
@@ -130,65 +142,86 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         &self,
         run: &Run<'_>,
         claim: &mut Claim<'_, R>,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
     ) -> Result<bool, Stop> {
-        if let Subject::Stored(_) = claim.subject {
+        let recorded = claim.recorded;
+        if recorded.new_record().is_none() {
             return Ok(true);
         }
-        if !claim.subject.is_named() || history.attempts_made() > 0 {
+        if !recorded.is_named() || so_far.count() > 0 {
             return Ok(false);
         }
-        claim.slot.read(run.time_left(self.runtime.now())).await?;
-        let record = claim.slot.record();
+        claim.handle.read(run.time_left(self.runtime.now())).await?;
+        let record = claim.handle.record().filter(|record| !record.is_free());
         // A rejection of another request leaves the name to this one.
-        Ok(record.is_some_and(|it| it.outcome() != Outcome::NotApplied || claim.subject.is(it)))
+        Ok(record.is_some_and(|it| it.is_open() || it.is_final() || recorded.subject.is(it)))
     }
 
     async fn take(&self, claim: &mut Claim<'_, R>) -> Result<(), Stop> {
         if self.lifecycle.is_stopping() {
             return Err(ErrorKind::Shutdown.into());
         }
-        claim.take(self.settings.quiet_period).await
+        if let Some(declaration) = self.declare_account() {
+            let declared = Box::pin(self.runtime.within(claim.grace(), declaration)).await;
+            declared.unwrap_or_else(|| Err(write_too_slow()))?;
+            self.settings.has_declared.store(true, Relaxed);
+        }
+        match claim.take().await {
+            Err(Stop::Foreign(_)) => Box::pin(self.introduce(claim)).await?,
+            taken => return taken,
+        }
+        Box::pin(claim.take()).await
     }
 
     async fn secrets<'r>(
         &self,
         run: &'r Run<'_>,
         claim: Option<&Claim<'_, R>>,
-        history: &History<T::Body>,
+        so_far: &Attempts<T::Body>,
     ) -> Result<Secrets<'r>, Withheld<T::Body>> {
-        let Some(source) = run.credentials.filter(|_| !history.has_left_origin()) else {
+        if run.secrets.callback.is_none() || so_far.has_left_origin() {
             return Ok(Secrets::fixed(run));
-        };
+        }
         let now = self.runtime.now();
         let limit = self.limits(run, claim, now, now)?.timeout;
-        let request = request_of(run, claim, history);
-        let answer = match self.ask(source, run, request, history.token_rejected(), limit).await? {
+        let request = request_of(run, claim, so_far);
+        let answer = match self.ask(run, request, so_far.token_rejected(), limit).await? {
             Ok(answer) => answer,
             Err(failure) => {
-                let began = history.attempt_began().unwrap_or_else(|| self.runtime.now());
-                let tried = Tried::not_sent(failure, began, run, history);
+                let began = so_far.attempt_began().unwrap_or_else(|| self.runtime.now());
+                let tried = Tried::not_sent(failure, began, run, so_far);
                 return Err(Withheld::NoCredentials(Box::new(tried)));
             }
         };
         let checked = answer.check(run.contract, run.scheme.as_ref());
         checked.map_err(|bad| Stop::with_detail(ErrorKind::Credentials, bad))?;
+        let secrets = Secrets::with_callback(run, answer);
+        check_mode(run, &secrets.headers)?;
         self.wait_at(Gate::AfterCredentials, run).await?;
-        Ok(Secrets::with_callback(run, answer))
+        Ok(secrets)
     }
 
-    async fn ask(
+    pub(super) async fn ask(
         &self,
-        source: &CredentialSource,
         run: &Run<'_>,
         request: &SharedRequest,
         rejected_in_this_run: bool,
         limit: Duration,
     ) -> Result<Result<Credentials, FaultWithCause>, Stop> {
+        let Some(source) = run.secrets.callback else { return Ok(Ok(Credentials::new())) };
+        let mut request = request.to_request();
+        fill_query(&mut request.url, &run.secrets.query);
+        // A signature must cover such a header as `X-Amz-Security-Token`.
+        let signed = run
+            .secrets
+            .headers
+            .iter()
+            .filter(|it| run.contract.roles.is_secret_by_name_alone(it.0));
+        signed.for_each(|(name, value)| _ = request.headers.append(name, value.clone()));
         let rejected_earlier = source.take_rejection(&run.scope);
         let asked = (source.ask)(CredentialsRequest {
             scope: run.scope.clone(),
-            request: request.to_request(),
+            request,
             was_rejected: rejected_in_this_run || rejected_earlier,
         });
         let answer = self.wait_for(limit, asked).await;
@@ -240,22 +273,23 @@ pub(super) fn window_left<R: Runtime>(
 fn request_of<'a, R: Runtime, B>(
     run: &'a Run,
     claim: Option<&'a Claim<R>>,
-    history: &'a History<B>,
+    so_far: &'a Attempts<B>,
 ) -> &'a SharedRequest {
-    let joined = || claim?.held()?.joined.as_ref();
-    history.hop().map(|hop| &hop.request).or_else(joined).unwrap_or(&run.request)
+    let granted = || claim?.held()?.request.as_ref();
+    so_far.hop().map(|hop| &hop.request).or_else(granted).unwrap_or(&run.request)
 }
 
 impl<'a> Secrets<'a> {
     fn fixed(run: &'a Run) -> Self {
-        let headers = Cow::Borrowed(&*run.secrets);
+        let headers = Cow::Borrowed(&*run.secrets.headers);
         Self { headers, query: Vec::new(), own_token: None, all_from_callback: false }
     }
 
     /// The callback's headers replace all others, but for the request's own `Authorization`.
-    fn with_callback(run: &Run, answer: Credentials) -> Self {
+    pub(super) fn with_callback(run: &Run, answer: Credentials) -> Self {
         let (mut headers, query) = answer.into_parts();
-        let own = run.own_secrets.contains(&AUTHORIZATION).then(|| &run.secrets[AUTHORIZATION]);
+        let own =
+            run.secrets.own.contains(&AUTHORIZATION).then(|| &run.secrets.headers[AUTHORIZATION]);
         let own_token = match own.zip(headers.get(AUTHORIZATION)) {
             None => OwnToken::Unopposed,
             Some((own, given)) if own == given => OwnToken::Same,
@@ -264,9 +298,10 @@ impl<'a> Secrets<'a> {
         if own_token == OwnToken::Overrides {
             headers.remove(AUTHORIZATION);
         }
-        let all_from_callback = !run.own_secrets.is_empty()
-            && run.own_secrets.iter().all(|it| headers.contains_key(it));
-        fill_in(&mut headers, &run.secrets, &HeaderMap::new());
+        let all_from_callback = !run.secrets.own.is_empty()
+            && run.secrets.query.is_empty()
+            && run.secrets.own.iter().all(|it| headers.contains_key(it));
+        fill_in(&mut headers, &run.secrets.headers, &HeaderMap::new());
         Self { headers: Cow::Owned(headers), query, own_token: Some(own_token), all_from_callback }
     }
 }

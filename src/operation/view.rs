@@ -8,10 +8,13 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use crate::operation::rules::{self, Resumer};
-use crate::operation::{LastHeard, Obstacle, Record, RecordId, Revision, Snapshot, State, Times};
+use crate::operation::{
+    Event, LastHeard, Obstacle, Record, RecordId, Revision, Snapshot, State, Times,
+};
 use crate::types::body::Body;
+use crate::types::request::RequestHead;
 use crate::types::runtime::FOREVER;
-use crate::{Class, Fault, Outcome, Response};
+use crate::{Class, Fault, Mode, Outcome, Response};
 
 /// What the journal held of one operation when it was read.
 #[derive(Clone)]
@@ -21,6 +24,8 @@ pub struct Operation {
     times: Times,
     /// For an open one, how much longer `resume` would send it.
     window: Option<Result<Duration, Obstacle>>,
+    /// The stored request and its route with the base URL's path, if its own client has read it.
+    unhidden: Option<(Arc<RequestHead>, Arc<str>)>,
     /// A listing does not read it.
     payload: Option<Bytes>,
     response: Option<Response>,
@@ -34,11 +39,19 @@ impl Operation {
         resumer: Option<&Resumer>,
     ) -> Self {
         let window = record.open().map(|open| rules::resumable_for(&record, open, &times, resumer));
-        Self { id, record, times, window, payload: None, response: None }
+        let hidden =
+            record.open().and_then(|open| open.request.as_ref().filter(|it| it.base.is_some()));
+        let head =
+            hidden.zip(resumer).and_then(|(stored, resumer)| stored.head_under(&resumer.base));
+        let unhidden = head.map(|head| (Arc::clone(&head), head.route()));
+        Self { id, record, times, window, unhidden, payload: None, response: None }
     }
 
     pub(crate) fn read(id: RecordId, found: Snapshot, resumer: Option<&Resumer>) -> Self {
-        let response = found.entry.response(found.record().report(&id));
+        let report = || found.record().report(&id);
+        let replay = found.record().open().and_then(|open| open.replay.as_ref());
+        let response =
+            replay.map(|it| it.response(report())).or_else(|| found.entry.response(report()));
         let payload = Some(found.entry.payload);
         Self { response, payload, ..Self::listed(id, found.entry.record, found.times, resumer) }
     }
@@ -63,9 +76,27 @@ impl Operation {
         self.record.key.as_deref()
     }
 
-    /// The method and the path, such as `POST /v1/charges`. `None` once it is erased.
+    /// The method and the path, such as `POST /v1/charges`. `None` once it is erased or pruned.
+    ///
+    /// A base URL's path may be a credential, so it is shown as `/...` unless it is only a version.
+    /// The operation's own client sees it while the operation is open.
     pub fn route(&self) -> Option<&str> {
-        self.record.route.as_deref()
+        self.unhidden
+            .as_ref()
+            .map(|(_, route)| route)
+            .or(self.record.route.as_ref())
+            .map(|it| &**it)
+    }
+
+    /// Whether it was made with a test or a live credential, where its contract could tell.
+    pub fn mode(&self) -> Option<Mode> {
+        self.record.owner?.mode
+    }
+
+    /// Its attempts, look-ups and decisions, oldest first, including those before a "not applied".
+    /// A run adds its attempts as it ends, so one that was killed leaves none.
+    pub fn history(&self) -> &[Event] {
+        &self.record.history
     }
 
     /// Its class when it was first sent.
@@ -75,7 +106,8 @@ impl Operation {
 
     /// `Unknown` while it is open, `NotApplied` if it is rejected or closed, else `Applied`.
     pub fn outcome(&self) -> Outcome {
-        self.record.outcome()
+        // A paused row may yet be sent.
+        if self.record.is_pending() { Outcome::Unknown } else { self.record.outcome() }
     }
 
     /// What [`resolve`](crate::Client::resolve) takes. It changes with the record, and once
@@ -140,11 +172,14 @@ impl Operation {
     /// Why it needs a decision. `None` if it is settled, or if
     /// [`recover`](crate::Client::recover) would resume it.
     pub fn obstacle(&self) -> Option<Obstacle> {
-        rules::obstacle(&self.record, self.record.open()?, &self.times, self.window?)
+        let Some(open) = self.record.open() else {
+            return self.record.is_paused().then_some(Obstacle::Paused);
+        };
+        rules::obstacle(&self.record, open, &self.times, self.window?)
     }
 
-    /// The stored request of an open operation, with its idempotency key and without its secret
-    /// headers. The body is empty if it was not stored, or comes from files.
+    /// The stored request of an open operation, with its idempotency key and without its
+    /// secrets. The body is empty if it was not stored, or comes from files.
     ///
     /// `None` once it is settled or erased, and in a listing, which does not read bodies: ask
     /// [`status`](crate::Client::status).
@@ -154,9 +189,10 @@ impl Operation {
             Some(Body::Bytes(bytes)) => bytes,
             _ => Bytes::new(),
         });
-        *request.method_mut() = stored.head.method.clone();
-        *request.uri_mut() = stored.head.url.as_str().parse().ok()?;
-        *request.headers_mut() = stored.head.headers.clone();
+        let head = self.unhidden.as_ref().map_or(&stored.head, |(head, _)| head);
+        *request.method_mut() = head.method.clone();
+        *request.uri_mut() = head.url.as_str().parse().ok()?;
+        *request.headers_mut() = head.headers.clone();
         Some(request)
     }
 
@@ -181,9 +217,15 @@ impl Operation {
         self.record.settled()?.note.as_deref()
     }
 
-    /// The stored answer of a settled operation.
+    /// The stored answer of a settled operation, or the replay that one
+    /// [sent elsewhere](Obstacle::SentElsewhere) got.
     pub fn response(&self) -> Option<&Response> {
         self.response.as_ref()
+    }
+
+    /// How much longer recovery would send it.
+    pub(crate) fn recoverable_for(&self) -> Result<Duration, Obstacle> {
+        self.obstacle().map_or(self.window.unwrap_or(Ok(Duration::ZERO)), Err)
     }
 
     fn last_heard(&self) -> Option<&LastHeard> {
@@ -198,7 +240,7 @@ impl fmt::Debug for Operation {
             .field("scope", &self.scope())
             .field("name", &self.name())
             .field("key", &self.key())
-            .field("route", &self.route())
+            .field("route", &self.record.route)
             .field("outcome", &self.outcome())
             .field("obstacle", &self.obstacle())
             .finish_non_exhaustive()

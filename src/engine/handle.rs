@@ -1,4 +1,4 @@
-//! One name's place in the journal, as one run sees it. Every access has a time limit.
+//! One name's record, as one run sees it. Every access has a time limit.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub(super) fn grace(time_left: Duration) -> Duration {
     time_left.clamp(LEAST_GRACE, MOST_GRACE)
 }
 
-pub(super) struct Slot<'a, R> {
+pub(super) struct Handle<'a, R> {
     pub(super) runtime: &'a R,
     pub(super) store: &'a SharedStore,
     pub(super) id: &'a RecordId,
@@ -23,7 +23,7 @@ pub(super) struct Slot<'a, R> {
     pub(super) seen: Option<Snapshot>,
 }
 
-impl<'a, R: Runtime> Slot<'a, R> {
+impl<'a, R: Runtime> Handle<'a, R> {
     pub(super) fn new(runtime: &'a R, store: &'a SharedStore, id: &'a RecordId) -> Self {
         Self { runtime, store, id, seen: None }
     }
@@ -49,13 +49,9 @@ impl<'a, R: Runtime> Slot<'a, R> {
         self.runtime.within(limit, applied).await.unwrap_or_else(|| Err(write_too_slow()))
     }
 
-    pub(super) async fn read_and_apply<T: Send>(
-        &mut self,
-        limit: Duration,
-        rule: impl Fn(Option<&Snapshot>) -> Step<T> + Send + Sync,
-    ) -> Result<T, JournalError> {
-        self.read(limit).await?;
-        self.apply(limit, Durability::Synced, rule).await
+    pub(super) async fn facts(&self, limit: Duration) -> Result<Vec<String>, JournalError> {
+        let facts = self.runtime.within(limit, self.store.0.facts()).await;
+        facts.unwrap_or_else(|| Err(JournalError::unavailable(TOO_SLOW)))
     }
 }
 

@@ -84,7 +84,12 @@ impl Case {
 
     fn fingerprint(&self) -> Fingerprint {
         let accounts = ["stripe-account", "stripe-context"].map(HeaderName::from_static);
-        Fingerprint::of(&self.request, &accounts, self.key.as_ref(), &self.ignored)
+        Fingerprint::of(
+            (&self.request).into(),
+            |name, _| accounts.contains(name),
+            self.key.as_ref(),
+            &self.ignored,
+        )
     }
 
     fn is(&self, other: &Self) -> bool {

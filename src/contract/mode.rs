@@ -1,0 +1,71 @@
+//! Telling a test credential from a live one, where both go to one origin.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderValue;
+use serde::{Deserialize, Serialize};
+
+/// Whether a credential moves real money, where the [contract](crate::Contract::modes) can tell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// The provider's sandbox.
+    Test,
+    /// The real thing.
+    Live,
+}
+
+impl Mode {
+    /// A mode that is not known conflicts with none.
+    pub(crate) fn conflict(a: Option<Self>, b: Option<Self>) -> Option<(Self, Self)> {
+        a.zip(b).filter(|(a, b)| a != b)
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Test => "test",
+            Self::Live => "live",
+        })
+    }
+}
+
+/// How the credentials of each mode begin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with the lists test and live")]
+pub(crate) struct Modes {
+    pub(super) test: Vec<String>,
+    pub(super) live: Vec<String>,
+}
+
+impl Modes {
+    /// By the first of these secret headers that tells.
+    pub(crate) fn of<'a>(
+        &self,
+        secrets: impl IntoIterator<Item = &'a HeaderValue>,
+    ) -> Option<Mode> {
+        secrets.into_iter().find_map(|value| {
+            let value = value.to_str().ok()?;
+            match value.split_once(' ') {
+                Some((scheme, pair)) if scheme.eq_ignore_ascii_case("basic") => {
+                    let pair = String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok()?;
+                    pair.split(':').find_map(|secret| self.of_secret(secret))
+                }
+                Some((_, token)) => self.of_secret(token.trim()),
+                None => self.of_secret(value),
+            }
+        })
+    }
+
+    /// The longest prefix wins, so that `sk_` may stand for live beside `sk_test_`.
+    fn of_secret(&self, secret: &str) -> Option<Mode> {
+        let test = self.test.iter().map(|prefix| (prefix, Mode::Test));
+        let all = test.chain(self.live.iter().map(|prefix| (prefix, Mode::Live)));
+        let matching = all.filter(|(prefix, _)| secret.starts_with(*prefix));
+        Some(matching.max_by_key(|(prefix, _)| prefix.len())?.1)
+    }
+}

@@ -1,0 +1,141 @@
+//! What a person does to a job. An operator has neither its contract nor its credentials.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Job;
+use crate::engine::Engine;
+use crate::engine::stop::Stop;
+use crate::journal::SharedStore;
+use crate::operation::identity::{Comparison, Wanted};
+use crate::operation::rules::{self, Row};
+use crate::operation::{Closure, Event, EventKind, Record, RecordId, Snapshot};
+use crate::transport::Transport;
+use crate::types::runtime::Runtime;
+use crate::{Class, Finding, JournalError, Outcome, Revision};
+
+impl<T: Transport, R: Runtime> Engine<T, R> {
+    /// `NotApplied` if its name is now closed, `Applied` if this request was, else `Unknown`.
+    pub(crate) async fn cancel_job(&self, job: Job) -> Result<Outcome, JournalError> {
+        let close = (!job.unaccounted).then_some(Closure::Cancelled);
+        let run = self.job_run(job);
+        let mut claim = self.claim_for(&run, None).ok_or_else(JournalError::no_journal)?;
+        match self.review(&mut claim, || close).await {
+            Ok(()) => Ok(after_cancel(claim.handle.record(), |it| claim.recorded.is(it))),
+            Err(Stop::Journal(error)) => Err(error),
+            Err(_) => Ok(Outcome::Unknown),
+        }
+    }
+
+    /// For a name whose rows have gone: its record, if that is their ending and this client's. A
+    /// rejection is closed first if the name is being `cancelled`. It sends nothing.
+    pub(crate) async fn ending_by_name(
+        &self,
+        id: &RecordId,
+        cancelled: bool,
+    ) -> Result<Option<Snapshot>, JournalError> {
+        let store = self.settings.journal.as_ref().ok_or_else(JournalError::no_journal)?;
+        if cancelled {
+            store.read_and_apply(id, rules::close_if_rejected).await?;
+        }
+        let found = store.0.read(id).await?;
+        let Some(found) = found.filter(|it| rules::ending_by_name(it.record()) != Outcome::Unknown)
+        else {
+            return Ok(None);
+        };
+        let run = self.stored_run(id, found.record(), rules::Role::Resume, self.runtime.now());
+        let Some(claim) = self.claim_for(&run, Some(found.clone())) else { return Ok(None) };
+        Ok(self.introduce(&claim).await.ok().map(|()| found))
+    }
+}
+
+/// `by` is who decides, for the history.
+impl Job {
+    /// As [`Engine::cancel_job`].
+    pub(crate) async fn cancel(
+        &self,
+        store: &SharedStore,
+        by: Option<Arc<str>>,
+    ) -> Result<Outcome, JournalError> {
+        let (wanted, id) = (self.wanted(), self.id());
+        let close = (!self.unaccounted).then_some(Closure::Cancelled);
+        let rule = |found: Option<&Snapshot>| {
+            let event = Snapshot::taken(found)
+                .is_none()
+                .then(|| Event::decision(EventKind::Cancelled, &by));
+            rules::review(found, &self.row(&wanted), close).noting(event)
+        };
+        let mut seen = store.0.read(&id).await?;
+        store.apply(&id, &mut seen, crate::journal::Durability::Synced, rule).await?;
+        Ok(after_cancel(seen.as_ref().map(Snapshot::record), |it| wanted.matches(it)))
+    }
+
+    /// Records what a person found: on the revision of its open record, or with none if its name
+    /// is free or it is unaccounted. After this the job is accounted for.
+    pub(crate) async fn resolve(
+        &self,
+        store: &SharedStore,
+        (revision, finding): (Option<Revision>, &Finding),
+        by: Option<Arc<str>>,
+    ) -> Result<(), JournalError> {
+        let (wanted, event) = (self.wanted(), finding.event(&by));
+        let rule = |found: Option<&Snapshot>| {
+            rules::resolve_row(found, &self.row(&wanted), revision, finding).noting([event.clone()])
+        };
+        store.change(&self.id(), rule).await
+    }
+
+    /// It needs no record yet.
+    pub(crate) async fn set_paused(
+        &self,
+        store: &SharedStore,
+        paused: bool,
+        by: Option<Arc<str>>,
+    ) -> Result<(), JournalError> {
+        let (wanted, kind) =
+            (self.wanted(), if paused { EventKind::Paused } else { EventKind::Unpaused });
+        let rule = |found: Option<&Snapshot>| {
+            rules::set_row_paused(found, &self.row(&wanted), paused)
+                .noting([Event::decision(kind, &by)])
+        };
+        store.change(&self.id(), rule).await
+    }
+
+    /// Cancels it if it is unsent, and erases the record under its name. The row is the caller's
+    /// to blank, and the store the caller's to scrub.
+    pub(crate) async fn erase(&self, store: &SharedStore) -> Result<(), JournalError> {
+        self.cancel(store, None).await?;
+        store.read_and_apply(&self.id(), rules::erase).await.map(drop)
+    }
+
+    fn wanted(&self) -> Wanted {
+        let request = self.call.request.clone();
+        let parts = (request.method, request.url, Arc::new(request.headers), request.body);
+        let ignored = (self.call.options.ignored.clone(), Default::default());
+        let mut wanted = Wanted::new(parts, ignored, Comparison::default());
+        wanted.as_queued = Some(self.fingerprint());
+        wanted
+    }
+
+    fn row<'a>(&'a self, wanted: &'a Wanted) -> Row<'a> {
+        let request = &self.call.request;
+        Row {
+            wanted,
+            caller: None,
+            class: Class::of_method(&request.method),
+            route: [request.method.as_str(), request.url.path()].join(" ").into(),
+            own_key: self.call.options.key.as_deref(),
+            keep: Duration::ZERO,
+        }
+    }
+}
+
+/// Nothing will ever be applied under a closed name, whichever request closed it.
+fn after_cancel(record: Option<&Record>, is_own: impl Fn(&Record) -> bool) -> Outcome {
+    match record.filter(|record| record.is_final()) {
+        Some(record) if record.outcome() == Outcome::NotApplied || is_own(record) => {
+            record.outcome()
+        }
+        _ => Outcome::Unknown,
+    }
+}
