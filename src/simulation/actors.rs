@@ -65,7 +65,7 @@ impl Process {
     async fn resolve(self) {
         for is_last_try in [false, true] {
             let Some(open) = self.first_open().await else {
-                return drop(self.admin.change(&self.id(), rules::forget).await);
+                return drop(self.admin.store.change(&self.id(), rules::forget).await);
             };
             let (actor, operation) = (self.port.actor, operation_of(&open));
             let finding = self.port.world().finding(operation);

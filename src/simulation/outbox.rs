@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::actors::HOUR;
 use super::process::Process;
-use super::scenario::{KEEP, Rule, VALID_FOR};
+use super::scenario::{Rule, VALID_FOR};
 use super::trace::{Event, Report};
 use crate::ErrorKind;
-use crate::engine::{Job, Sending, Turn};
-use crate::types::runtime::{FOREVER, Runtime};
+use crate::engine::{Job, Sending, Source, Turn};
+use crate::types::runtime::Runtime;
 
 /// How many turns a worker takes. The last one must get to the row's end.
 const TURNS: usize = 2;
@@ -23,15 +23,10 @@ impl Process {
         let as_of = self.port.now();
         let age = Some(self.port.world()).filter(|world| !world.acknowledged)?.clock.now;
         let valid_left = VALID_FOR.saturating_sub(age);
-        let owed = Job { call: self.request(), keep: KEEP, age, valid_left, as_of };
+        let (call, producer, source) = (self.request(), self.engine.producer(), Source::Rust);
+        let job = Job { call, producer, source, valid_left, as_of, unaccounted: false, erased: None };
         self.port.sleep(A_MOMENT).await;
-        Some(if self.scenario.lacks(Rule::RowsExpireBeforeRecords) {
-            Job { keep: FOREVER, valid_left: FOREVER, ..owed }
-        } else if self.scenario.lacks(Rule::OldRowsProveNothing) {
-            Job { age: Duration::ZERO, ..owed }
-        } else {
-            owed
-        })
+        Some(job)
     }
 
     pub(super) async fn work(self) {
@@ -84,9 +79,9 @@ impl Process {
 
     pub(super) async fn cancel(self) {
         let cancelled = match self.lease().await {
-            Some(owed) => self.engine.cancel(owed).await,
+            Some(owed) => self.engine.cancel_job(owed).await,
             // Without a row, `Applied` speaks of the name, whichever request had it.
-            None => return drop(self.engine.cancel_name(&self.id()).await),
+            None => return drop(self.engine.ending_by_name(&self.id(), true).await),
         };
         if let Ok(outcome) = cancelled {
             let actor = self.port.actor;

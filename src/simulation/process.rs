@@ -107,7 +107,7 @@ impl Process {
         port.world().actors[port.actor].lifecycle = Arc::clone(&engine.lifecycle);
         Self {
             engine,
-            admin: Admin { store },
+            admin: Admin::of(store),
             scenario: scenario.clone(),
             role: scenario.role(port.actor),
             operation: scenario.operation_of(port.actor),
