@@ -84,7 +84,11 @@ impl Middleware for LastLayer {
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let name = extensions.get().cloned().or_else(OperationName::current);
         let (headers, body) = (mem::take(request.headers_mut()), request.body_mut().take());
-        let mut call = self.0.request(request.method().clone(), request.url()).headers(headers).written_by_sdk();
+        let mut call = self
+            .0
+            .request(request.method().clone(), request.url())
+            .headers(headers)
+            .written_by_sdk();
         if request.version() != Version::default() {
             call = call.invalid(BadRequest::new(format!(
                 "it asks for {:?}; choose the version for the whole client, with configure_http",

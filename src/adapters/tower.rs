@@ -34,7 +34,8 @@ where
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
         let name = head.extensions.remove().or_else(OperationName::current);
-        let request = self.request(head.method, head.uri.to_string()).headers(head.headers).written_by_sdk();
+        let request =
+            self.request(head.method, head.uri.to_string()).headers(head.headers).written_by_sdk();
         let policy = request.policy();
         Box::pin(async move {
             // Beneath tower's `Buffer`, `call` runs in another task, but this in the caller's.

@@ -24,7 +24,8 @@ impl Process {
         let age = Some(self.port.world()).filter(|world| !world.acknowledged)?.clock.now;
         let valid_left = VALID_FOR.saturating_sub(age);
         let (call, producer, source) = (self.request(), self.engine.producer(), Source::Rust);
-        let job = Job { call, producer, source, valid_left, as_of, unaccounted: false, erased: None };
+        let job =
+            Job { call, producer, source, valid_left, as_of, unaccounted: false, erased: None };
         self.port.sleep(A_MOMENT).await;
         Some(job)
     }

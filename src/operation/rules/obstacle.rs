@@ -72,7 +72,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    fn error_kind(self) -> ErrorKind {
+    pub(super) fn error_kind(self) -> ErrorKind {
         match self {
             Self::Unnamed | Self::NoPrecondition | Self::NotRepeatable | Self::ContractChanged => {
                 ErrorKind::NotRepeatable

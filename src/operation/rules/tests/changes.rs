@@ -5,13 +5,13 @@ use http::HeaderName;
 use super::fixtures::*;
 use crate::Outcome::{self, Applied, NotApplied};
 use crate::operation::rules::*;
-use crate::operation::{Generation, HolderId, LastHeard, Revision, Snapshot, Step};
+use crate::operation::{Event, Generation, HolderId, Revision, Snapshot, Step};
 use crate::types::digest::Digest;
 use crate::types::response::CallReport;
 use crate::{ErrorKind, JournalErrorKind, Verdict};
 
 fn resolve(now: Option<&Snapshot>, read: Revision, finding: &Finding) -> Step<Result<(), Refusal>> {
-    super::super::resolve(now, read, finding, IfNotApplied::Delete, Duration::ZERO)
+    super::super::resolve(now, read, finding, Duration::ZERO)
 }
 
 fn under(credential: Digest) -> Identity {
@@ -32,7 +32,8 @@ fn without_doubt(found: &Snapshot, token: HolderId) -> Release {
 fn digest(generation: i64, headers: &[(&'static str, &str)], query: &[(&str, &str)]) -> Digest {
     let headers = headers.iter().map(|(n, v)| (HeaderName::from_static(n), v.parse().unwrap()));
     let query: Vec<_> = query.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    credential_digest(Generation(generation), &headers.collect(), &query)
+    Secrets { headers: &headers.collect(), query: &query }
+        .digest(Generation(generation), &charge().request.head)
 }
 
 fn shown(found: &Snapshot) -> Revision {
@@ -114,8 +115,10 @@ fn a_run_in_doubt_stays_a_holder_but_is_no_longer_running() {
 fn what_was_last_heard_stays_until_a_run_hears_more() {
     let (mut found, holder) = opened(&charge());
     for (status, kept) in [(Some(502), 502), (None, 502), (Some(503), 503)] {
-        let last_heard = status.map(|_| LastHeard::new(status, None, None));
-        let ending = Release { in_doubt: true, last_heard, ..without_doubt(&found, holder) };
+        let event = |status| serde_json::json!({ "at": 0, "what": "attempt", "status": status });
+        let attempts: Vec<Event> =
+            Vec::from_iter(status.map(|it| serde_json::from_value(event(it)).unwrap()));
+        let ending = Release { in_doubt: true, attempts, ..without_doubt(&found, holder) };
         found = written(release(Some(&found), &ending)).0;
         assert_eq!(found.open().last_heard.as_ref().unwrap().status, Some(kept));
     }

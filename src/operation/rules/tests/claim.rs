@@ -5,7 +5,7 @@ use serde_json::json;
 use super::fixtures::*;
 use crate::Outcome::{self, Applied, NotApplied, Unknown};
 use crate::operation::rules::claim::Grant;
-use crate::operation::rules::{Admission, Claimant, Role, claim, credential_digest, resume};
+use crate::operation::rules::{Admission, Claimant, Role, Secrets, claim, resume};
 use crate::operation::{Snapshot, Step};
 use crate::types::body::{Body, Piece};
 use crate::types::runtime::FOREVER;
@@ -13,12 +13,14 @@ use crate::{Class, Contract, ErrorKind, KeyRule};
 
 #[track_caller]
 fn refusal(step: Step<Admission>) -> (ErrorKind, Outcome) {
-    let (Step::Leave(Admission::Denied(kind, outcome))
-    | Step::Write(_, Admission::Denied(kind, outcome))) = step
-    else {
-        panic!("it is not denied")
+    let (Step::Leave(admission) | Step::Write(_, admission)) = step else {
+        panic!("it was deleted")
     };
-    (kind, outcome)
+    match admission {
+        Admission::Denied(kind, outcome) => (kind, outcome),
+        Admission::Blocked(obstacle) => (obstacle.error_kind(), Unknown),
+        _ => panic!("it is not denied"),
+    }
 }
 
 fn is_settled(step: Step<Admission>) -> bool {
@@ -30,7 +32,7 @@ fn resumed(found: &Snapshot, contract: &Contract) -> Step<Admission> {
 }
 
 fn bytes_sent(grant: Grant) -> bytes::Bytes {
-    let Body::Bytes(bytes) = grant.joined.unwrap().body else { panic!("the body is not bytes") };
+    let Body::Bytes(bytes) = grant.request.unwrap().body else { panic!("the body is not bytes") };
     bytes
 }
 
@@ -40,7 +42,7 @@ fn a_first_claim_records_its_holder_and_sends_its_own_request() {
     let first = run(&contract);
     let (found, grant) = admitted(claim(None, &first, &charge()));
     assert_eq!(found.holders(), [(first.holder, 60)]);
-    assert!(grant.joined.is_none());
+    assert!(grant.request.is_none() && !grant.joined);
     assert_eq!(grant.window, secs(940));
 }
 
@@ -63,7 +65,7 @@ fn the_same_request_joins_and_sends_the_stored_key_and_bytes() {
     assert_eq!(joined.record().revision, found.record().revision.next());
     assert_eq!(grant.window, secs(840));
     let key = found.record().key.as_deref().unwrap();
-    assert_eq!(grant.joined.as_ref().unwrap().head.headers["idempotency-key"], key);
+    assert_eq!(grant.request.as_ref().unwrap().head.headers["idempotency-key"], key);
     assert_eq!(bytes_sent(grant), "1");
 }
 
@@ -91,7 +93,7 @@ fn after_a_rejection_another_request_starts_afresh_unless_it_has_the_same_key() 
     let mut other = call(&contract, Method::POST, "2");
     let (found, grant) = admitted(claim(Some(&rejected), &run(&contract), &other));
     assert_ne!(found.record().revision.generation, rejected.record().revision.generation);
-    assert!(grant.joined.is_none() && found.record().key == other.key);
+    assert!(grant.request.is_none() && !grant.joined && found.record().key == other.key);
 
     other.key = rejected.record().key.clone();
     let step = claim(Some(&rejected), &run(&contract), &other);
@@ -165,15 +167,11 @@ fn resume_needs_the_secrets_that_a_call_brought() {
     let (contract, (found, _)) = (keyed(), opened(&charge()));
     let revision = found.record().revision;
     let secrets = HeaderMap::from_iter([(AUTHORIZATION, "Bearer 1".parse().unwrap())]);
-    let found = found.changed(|open| {
-        open.own_secrets = Some(credential_digest(revision.generation, &secrets, &[]))
-    });
+    let secrets = Secrets { headers: &secrets, query: &[] };
+    let digest = secrets.digest(revision.generation, &charge().request.head);
+    let found = found.changed(|open| open.own_secrets = Some(digest));
     assert_eq!(refusal(resumed(&found, &contract)), (ErrorKind::CredentialChanged, Unknown));
-    admitted(resume(
-        Some(&found),
-        &Claimant { secrets: &secrets, ..run(&contract) },
-        revision.generation,
-    ));
+    admitted(resume(Some(&found), &Claimant { secrets, ..run(&contract) }, revision.generation));
 }
 
 #[test]
@@ -243,8 +241,8 @@ fn a_call_sends_its_own_copy_of_a_file_and_resume_sends_the_stored_one() {
         call_with(&contract, Method::POST, Body::Pieces(pieces), true)
     };
     let path_sent = |step| {
-        let body = admitted(step).1.joined.unwrap().body;
-        assert_eq!(body.digest(), upload("").body.digest());
+        let body = admitted(step).1.request.unwrap().body;
+        assert_eq!(body.digest(), upload("").wanted.body.digest());
         let Body::Pieces(pieces) = body else { panic!("the body has no pieces") };
         let Piece::File(file) = &pieces[1] else { panic!("the piece is no file") };
         json!(file)["path"].clone()
@@ -288,9 +286,9 @@ fn a_call_that_is_too_late_by_its_own_limit_says_so_once_and_takes_no_claim() {
 fn a_worker_stores_the_time_that_its_row_has_left() {
     let contract = keyed();
     let worker = Claimant { role: Role::Worker, valid_left: Some(secs(30)), ..run(&contract) };
-    let (new, _) = admitted(claim(None, &worker, &charge()));
+    let (new, _) = admitted(claim(None, &worker, &queued(charge())));
     let joined =
-        opened(&charge()).0.aged(secs(100)).after(|found| claim(found, &worker, &charge()));
+        opened(&charge()).0.aged(secs(100)).after(|found| claim(found, &worker, &queued(charge())));
     assert_eq!((new.open().valid_for, joined.open().valid_for), (Some(secs(30)), Some(secs(130))));
-    assert!(new.open().queued && joined.open().queued);
+    assert!(new.record().is_queued() && joined.record().is_queued());
 }

@@ -5,30 +5,32 @@ use http::Method;
 use super::fixtures::*;
 use crate::Outcome::{Applied, NotApplied, Unknown};
 use crate::operation::rules::*;
-use crate::operation::{Closure, Record, Snapshot, State, Step};
+use crate::operation::{Closure, Snapshot, State, Step, Stuck};
 use crate::{Class, ErrorKind, JournalErrorKind};
 
 fn closure(found: &Snapshot) -> Option<Closure> {
     let State::Closed(settled) = &found.record().state else { return None };
-    settled.closure()
+    settled.closure
 }
 
-fn reviewed(found: Option<&Snapshot>, body: &'static str, want: Want, old: bool) -> Step<Standing> {
-    let new = call(&keyed(), Method::POST, body);
-    let row = Row {
+fn with_row<T>(body: &'static str, rule: impl FnOnce(&Row) -> T) -> T {
+    let new = queued(call(&keyed(), Method::POST, body));
+    let (caller, route) = (Some(&*ANYONE), "POST /charges".into());
+    rule(&Row {
+        wanted: &new.wanted,
+        caller,
         class: Class::Keyed,
-        route: "POST /charges".into(),
-        fingerprint: new.fingerprint,
-        is_same: &|record: &Record| new.matches(record),
+        route,
         own_key: None,
         keep: secs(10_000),
-        too_old: old,
-        want,
-    };
-    review(found, &row)
+    })
 }
 
-const CANCEL: Want = Want::Close(Closure::Cancelled);
+fn reviewed(found: Option<&Snapshot>, body: &'static str, close: Option<Closure>) -> Step<()> {
+    with_row(body, |row| review(found, row, close))
+}
+
+const CANCEL: Option<Closure> = Some(Closure::Cancelled);
 
 #[test]
 fn a_refusal_closes_the_record_only_for_the_last_holder_without_doubt() {
@@ -44,7 +46,7 @@ fn a_refusal_closes_the_record_only_for_the_last_holder_without_doubt() {
 
 #[test]
 fn nothing_takes_over_a_closed_name() {
-    let (contract, closed) = (keyed(), written(reviewed(None, "1", CANCEL, false)).0);
+    let (contract, closed) = (keyed(), written(reviewed(None, "1", CANCEL)).0);
     let claimed =
         |body| left(claim(Some(&closed), &run(&contract), &call(&contract, Method::POST, body)));
     assert!(matches!(claimed("1"), Admission::Settled));
@@ -59,36 +61,85 @@ fn a_rejection_is_closed_before_it_ends_a_row_unless_another_request_may_still_g
     let worker = Claimant { role: Role::Worker, ..run(&contract) };
     for closed in [
         rejected.after(|found| claim(found, &worker, &charge())),
-        rejected.after(|found| reviewed(found, "1", Want::Send, false)),
-        rejected.after(|found| reviewed(found, "2", CANCEL, false)),
+        rejected.after(|found| reviewed(found, "1", None)),
+        rejected.after(|found| reviewed(found, "2", CANCEL)),
         rejected.after(close_if_rejected),
     ] {
         assert_eq!(closure(&closed), Some(Closure::Rejected));
         assert_eq!(closed.entry.payload, answer().body);
     }
-    assert_eq!(left(reviewed(Some(&rejected), "2", Want::Send, false)), Standing::Free);
+    left(reviewed(Some(&rejected), "2", None));
 }
 
 #[test]
 fn an_open_or_applied_record_is_never_closed() {
     let (open, applied) = (opened(&charge()).0, settled(&charge(), Applied));
-    let open = open.after(|it| reviewed(it, "1", CANCEL, false));
-    assert_eq!(left(reviewed(Some(&open), "1", CANCEL, false)), Standing::Open);
-    assert_eq!(left(reviewed(Some(&applied), "1", CANCEL, false)), Standing::Ended);
-    let cancelled = [None, Some(&open), Some(&applied)].map(|it| left(close_if_rejected(it)));
-    assert_eq!(cancelled, [Unknown, Unknown, Applied]);
+    for (found, outcome) in [(open, Unknown), (applied, Applied)] {
+        let tied = found.after(|it| reviewed(it, "1", CANCEL));
+        assert_eq!(ending_by_name(tied.record()), outcome);
+        left(reviewed(Some(&tied), "1", CANCEL));
+        left(close_if_rejected(Some(&tied)));
+    }
+    left(close_if_rejected(None));
 }
 
 #[test]
-fn only_a_person_ends_a_row_that_is_too_old_to_have_a_record() {
-    for want in [Want::Send, CANCEL, Want::Close(Closure::Expired)] {
-        assert_eq!(left(reviewed(None, "1", want, true)), Standing::TooOld);
+fn a_name_speaks_for_its_rows_only_if_all_were_of_its_request() {
+    let applied = settled(&charge(), Applied);
+    let tied = applied.after(|it| reviewed(it, "1", None));
+    let contested = tied.after(|it| reviewed(it, "2", None));
+    assert_eq!(
+        [applied, tied, contested].map(|it| ending_by_name(it.record())),
+        [Unknown, Applied, Unknown]
+    );
+}
+
+#[test]
+fn only_a_finding_ends_a_row_that_the_journal_cannot_account_for() {
+    let (contract, row) = (keyed(), queued(charge()));
+    let worker = Claimant { role: Role::Worker, ..run(&contract) };
+    let (fresh, true) = written(account_for(None, &worker, &row)) else {
+        panic!("it is not accounted for")
+    };
+    let joined = opened(&charge()).0.after(|it| account_for(it, &worker, &row));
+    for found in [fresh, joined] {
+        assert_eq!(found.open().stuck, Some(Stuck::Unaccounted));
+        assert!(left(account_for(Some(&found), &worker, &row)));
+        for run in [&worker, &run(&contract)] {
+            assert!(matches!(
+                left(claim(Some(&found), run, &row)),
+                Admission::Blocked(Obstacle::Unaccounted)
+            ));
+        }
+        left(retry(Some(&found)));
+        for finding in [Finding::applied("a"), Finding::not_applied("b")] {
+            let resolved = found
+                .aged(secs(400))
+                .after(|it| with_row("1", |row| resolve_row(it, row, None, &finding)));
+            assert_eq!(resolved.record().outcome(), finding.outcome);
+        }
     }
-    for (finding, outcome) in
-        [(Finding::applied("a"), Applied), (Finding::not_applied("b"), NotApplied)]
-    {
-        let (found, standing) = written(reviewed(None, "1", Want::Resolve(&finding), true));
-        assert_eq!((found.record().outcome(), standing), (outcome, Standing::Ended));
+    assert!(left(account_for(Some(&settled(&charge(), Applied)), &worker, &row)));
+    let other = opened(&call(&contract, Method::POST, "2")).0;
+    assert!(!left(account_for(Some(&other), &worker, &row)));
+}
+
+#[test]
+fn a_pause_holds_before_the_first_try_and_through_a_release() {
+    let (contract, row) = (keyed(), queued(charge()));
+    let worker = Claimant { role: Role::Worker, ..run(&contract) };
+    let untried = written(with_row("1", |row| set_row_paused(None, row, true))).0;
+    let (found, holder) = opened(&row);
+    let released = found
+        .after(|it| set_paused(it, true))
+        .after(|it| release(it, &Release::unsent(holder, None)));
+    for paused in [untried, released] {
+        assert!(matches!(
+            left(claim(Some(&paused), &worker, &row)),
+            Admission::Blocked(Obstacle::Paused)
+        ));
+        left(reviewed(Some(&paused), "1", Some(Closure::Expired)));
+        admitted(claim(Some(&paused.after(|it| set_paused(it, false))), &worker, &row));
     }
 }
 
@@ -97,27 +148,32 @@ fn a_row_keeps_its_record_for_as_long_as_it_was_promised() {
     for found in [opened(&charge()).0, settled(&charge(), Applied), settled(&charge(), NotApplied)]
     {
         let brief = Snapshot { entry: found.entry.revised(|it| it.keep = secs(1)), ..found };
-        assert_eq!(
-            brief.after(|it| reviewed(it, "1", Want::Send, false)).record().keep,
-            secs(10_000)
-        );
+        assert_eq!(brief.after(|it| reviewed(it, "1", None)).record().keep, secs(10_000));
     }
 }
 
 #[test]
-fn a_record_that_was_settled_long_ago_outlasts_a_row_that_relies_on_it() {
-    for outcome in [Applied, NotApplied] {
-        let fresh = settled(&charge(), outcome);
-        let reviewed = fresh.aged(secs(9000)).after(|it| reviewed(it, "1", Want::Send, false));
-        assert_eq!(reviewed.record().keep, secs(19_000));
+fn pruning_leaves_an_applied_or_closed_name_and_lets_a_rejection_lapse() {
+    let (contract, closed) = (keyed(), written(reviewed(None, "1", CANCEL)).0);
+    for found in [settled(&charge(), Applied), closed] {
+        let pruned = Snapshot { entry: found.entry.pruned().unwrap(), times: found.times };
+        assert!(pruned.record().is_tombstone() && pruned.entry.payload.is_empty());
+        assert_eq!(pruned.record().outcome(), found.record().outcome());
+        assert!(matches!(
+            left(claim(Some(&pruned), &run(&contract), &charge())),
+            Admission::Settled
+        ));
     }
+    assert!(settled(&charge(), NotApplied).entry.pruned().is_none());
+    assert!(settled(&charge(), Applied).unnamed().entry.pruned().is_none());
 }
 
 #[test]
 fn a_pass_cannot_call_a_rows_request_not_applied() {
     let (found, holder) = opened(&charge());
-    let owed = found.after(|it| reviewed(it, "1", Want::Send, false));
+    let owed = found.after(|it| reviewed(it, "1", None));
     let resuming = Release { is_resuming: true, ..Release::unsent(holder, None) };
     assert!(matches!(release(Some(&found), &resuming), Step::Delete(Released::Last)));
-    assert!(matches!(release(Some(&owed), &resuming), Step::Delete(Released::Unproven)));
+    let (freed, released) = written(release(Some(&owed), &resuming));
+    assert!(freed.record().is_free() && released == Released::Unproven);
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use http::Method;
 
 use super::fixtures::*;
+use crate::Contract;
 use crate::operation::rules::*;
 use crate::operation::{HolderId, Open, Snapshot, Step, Stuck};
-use crate::{Contract, ErrorKind};
+use crate::retry::Backoff;
 
 fn left_in_doubt(found: &Snapshot, holder: HolderId, stuck: Option<Stuck>) -> Snapshot {
     let ending = Release { in_doubt: true, stuck, ..Release::unsent(holder, None) };
@@ -20,12 +21,19 @@ fn in_doubt() -> Snapshot {
 }
 
 fn rested(found: &Snapshot, window: Option<Duration>) -> Snapshot {
-    found.after(|it| back_off(it, found.generation(), backoff_ceiling, |_, _| window))
+    let delay = |found: &Snapshot, passes| {
+        let (is_own, sendable_for) = (Ok(()), Ok(window.unwrap_or(Duration::MAX)));
+        let (quiet_period, retry_after) = (Duration::ZERO, Duration::ZERO);
+        let prospects =
+            Prospects { is_own, sendable_for, look_up: LookUp::None, quiet_period, retry_after };
+        next(Some(found), prospects).delay(Backoff::new(secs(120), secs(3600)).ceiling(passes))
+    };
+    found.after(|it| back_off(it, found.generation(), delay))
 }
 
-fn look(read: &Snapshot, now: &Snapshot, finding: &Finding, then: IfNotApplied) -> Step<Looked> {
+fn look(read: &Snapshot, now: &Snapshot, finding: &Finding, is_resuming: bool) -> Step<Looked> {
     let (quiet_period, keep) = (Duration::ZERO, Duration::ZERO);
-    record_look(Some(now), &Look { read, finding, quiet_period, keep, if_not_applied: then })
+    record_look(Some(now), &Look { read, finding, quiet_period, keep, is_resuming })
 }
 
 #[test]
@@ -56,8 +64,9 @@ fn rests_grow_from_minutes_to_an_hour_and_leave_a_last_chance() {
 fn only_a_holder_restarts_the_quiet_period() {
     let found = rested(&in_doubt().aged(secs(100)), None).aged(secs(150));
     let found = found.after(|it| set_paused(it, true)).aged(secs(200));
-    let found =
-        found.after(|it| set_paused(it, false)).after(|it| keep_at_least(it, secs(1 << 20)));
+    let found = found
+        .after(|it| set_paused(it, false))
+        .after(|it| adopt(it, ANYONE.owner(), secs(1 << 20)));
     let quiet_in = |found: &Snapshot| time_until_quiet(found.open(), &found.times, Duration::ZERO);
     assert_eq!(quiet_in(&found), secs(100));
 
@@ -72,10 +81,10 @@ fn passes_and_workers_obey_pauses_and_obstacles_and_callers_need_not() {
     let (contract, (found, holder)) = (keyed(), opened(&charge()));
     let stuck = left_in_doubt(&found, holder, Some(Stuck::KeyMismatch));
     let paused = found.after(|found| set_paused(found, true));
-    for (found, why) in [(&stuck, ErrorKind::KeyMismatch), (&paused, ErrorKind::Paused)] {
+    for (found, why) in [(&stuck, Obstacle::KeyMismatch), (&paused, Obstacle::Paused)] {
         let step = |role| claim(Some(found), &Claimant { role, ..run(&contract) }, &charge());
         for role in [Role::Recovery, Role::Worker] {
-            assert!(matches!(left(step(role)), Admission::Denied(kind, _) if kind == why));
+            assert!(matches!(left(step(role)), Admission::Blocked(kind) if kind == why));
         }
         for role in [Role::Call, Role::Resume] {
             admitted(step(role));
@@ -107,12 +116,9 @@ fn recovery_gives_up_on_a_record_without_a_limit_after_three_days_of_trying() {
 fn not_applied_counts_only_if_the_look_began_after_the_quiet_period() {
     let (found, absent) = (in_doubt(), Finding::not_applied("absent"));
     let (early, late) = (found.aged(secs(299)), found.aged(secs(300)));
-    assert_eq!(left(look(&early, &late, &absent, IfNotApplied::Delete)), Looked::TooEarly);
-    assert!(matches!(
-        look(&late, &late, &absent, IfNotApplied::Delete),
-        Step::Delete(Looked::Recorded)
-    ));
-    written(look(&early, &early, &Finding::applied("there"), IfNotApplied::Delete));
+    assert_eq!(left(look(&early, &late, &absent, false)), Looked::TooEarly);
+    assert!(matches!(look(&late, &late, &absent, false), Step::Delete(Looked::Recorded)));
+    written(look(&early, &early, &Finding::applied("there"), false));
 }
 
 #[test]
@@ -120,9 +126,9 @@ fn a_finding_is_dropped_if_the_record_has_changed_or_is_a_workers() {
     let (read, absent) = (in_doubt().aged(secs(300)), Finding::not_applied("absent"));
     for finding in [&absent, &Finding::applied("there")] {
         let changed = read.changed(|_| {});
-        assert_eq!(left(look(&read, &changed, finding, IfNotApplied::Delete)), Looked::Ignored);
+        assert_eq!(left(look(&read, &changed, finding, false)), Looked::Ignored);
     }
     let queued = read.changed(|open| open.queued = true);
-    let by_pass = look(&queued, &queued, &absent, IfNotApplied::DeleteUnlessQueued);
+    let by_pass = look(&queued, &queued, &absent, true);
     assert_eq!(left(by_pass), Looked::Ignored);
 }

@@ -1,22 +1,35 @@
 //! Records and runs for the tests of the rules.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::{HeaderMap, Method, StatusCode};
 
+use crate::operation::identity::{Caller, Comparison, Wanted};
 use crate::operation::rules::claim::Grant;
-use crate::operation::rules::{Admission, Claimant, NewRecord, Role, Settlement, claim, settle};
-use crate::operation::{
-    Fingerprint, Generation, HolderId, Open, Revision, Snapshot, Step, StoredRequest, Times,
-    Timestamp, millis,
+use crate::operation::rules::{
+    Admission, Claimant, KeyKind, NewRecord, Role, Secrets, Settlement, claim, settle,
 };
+use crate::operation::{
+    Generation, HolderId, Open, Revision, Snapshot, Step, Times, Timestamp, millis,
+};
+use crate::types::base::Base;
 use crate::types::body::Body;
 use crate::types::request::Request;
 use crate::types::response::Answer;
-use crate::{Contract, Outcome, RetryPolicy};
+use crate::{Contract, Mode, Outcome, RetryPolicy};
 
 static NO_SECRETS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
+static ROOT: LazyLock<Base> = LazyLock::new(Base::default);
+pub(crate) static ANYONE: LazyLock<Caller> = LazyLock::new(|| caller("anyone", None, None));
+
+pub(crate) fn caller(secret: &str, account: Option<&str>, mode: Option<Mode>) -> Caller {
+    let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, secret.parse().unwrap())]);
+    let salt = ([0; 16], "https://pay.example".into());
+    let caller = Caller::new(salt, (headers.into(), None), Comparison::default(), Arc::default());
+    caller.mode.set(mode).unwrap();
+    caller.declaring(account, false)
+}
 
 /// Less its margin and a run's timeout, this leaves 940 s in which attempts may start.
 pub(crate) const RETENTION: Duration = secs(1000);
@@ -35,7 +48,10 @@ pub(crate) fn run(contract: &Contract) -> Claimant<'_> {
         first_revision: Revision::first(),
         role: Role::Call,
         contract,
-        secrets: &NO_SECRETS,
+        caller: &ANYONE,
+        base: &ROOT,
+        held_before: false,
+        secrets: Secrets { headers: &NO_SECRETS, query: &[] },
         policy: RetryPolicy::default().attempt_timeout(secs(10)),
         time_left: secs(60),
         valid_for: None,
@@ -56,23 +72,23 @@ pub(crate) fn call_with(contract: &Contract, method: Method, body: Body, store: 
     let mut request = Request { method, url, headers: HeaderMap::new(), body: body.clone() };
     request.headers.insert("content-type", "application/json".parse().unwrap());
     let terms = contract.terms(&request.method, request.url.path());
-    let fingerprint = Fingerprint::of(&request, &[], None, &[]);
+    let parts = (request.method.clone(), request.url.clone(), request.headers.clone().into(), body);
+    let wanted = Wanted::new(parts, Default::default(), Comparison::default());
     let key = terms.key.as_ref().map(|terms| {
         let key = uuid::Uuid::new_v4().to_string();
         terms.scheme.place(&mut request, &key).unwrap();
         key.into()
     });
-    let (request, payload) = StoredRequest::new(&request.into(), store);
     NewRecord {
         class: terms.class,
         named: true,
         key,
         key_terms: terms.key,
-        request,
-        payload,
-        fingerprint,
-        body,
-        aliases: Vec::new(),
+        key_kind: KeyKind::Random,
+        request: request.into(),
+        wanted,
+        store_body: store,
+        disposable_name: false,
         has_own_secrets: false,
         has_fixed_credential: true,
     }
@@ -80,6 +96,16 @@ pub(crate) fn call_with(contract: &Contract, method: Method, body: Body, store: 
 
 pub(crate) fn charge() -> NewRecord {
     call(&keyed(), Method::POST, "1")
+}
+
+/// The same, as a row of an outbox.
+pub(crate) fn queued(mut call: NewRecord) -> NewRecord {
+    call.wanted.as_queued = Some(crate::operation::Fingerprint::as_queued(&{
+        let mut request = call.request.to_request();
+        request.headers.remove("idempotency-key");
+        request
+    }));
+    call
 }
 
 /// The record that `call` creates, and its holder.

@@ -3,3 +3,5 @@ mod claim;
 mod closing;
 mod converging;
 pub(crate) mod fixtures;
+mod keys;
+mod next;
