@@ -12,6 +12,7 @@
 //! let client = Client::builder("https://api.stripe.com")
 //!     .contract(Contract::stripe())
 //!     .journal(SqliteJournal::open("payments.db").await?)
+//!     .account("my-shop")
 //!     .bearer_auth(secret)
 //!     .build()?;
 //!

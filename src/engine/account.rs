@@ -2,11 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::HeaderMap;
-
 use super::Engine;
 use super::claim::Claim;
-use super::run::Run;
+use super::preflight::Secrets;
+use super::run::{Recorded, Run};
 use super::stop::Stop;
 use crate::operation::Snapshot;
 use crate::operation::identity::Foreign;
@@ -30,33 +29,46 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     }
 
     /// Fails unless the record that the claim last saw is its caller's. It asks the credentials
-    /// callback for its mode, and the journal for its accounts, where those would decide.
+    /// callback, and the journal for its accounts, where those could decide.
     pub(super) async fn introduce(&self, claim: &Claim<'_, R>) -> Result<(), Stop> {
-        let (run, caller) = (claim.run, &claim.recorded.caller);
+        let (run, Recorded { caller, queued_in, .. }) = (claim.run, claim.recorded);
         let record = Snapshot::taken(claim.handle.seen.as_ref()).map(Snapshot::record);
         let owns = || record.map_or(Ok(()), |record| caller.owns(record));
-        if caller.mode.get().is_none() && (record.is_none() || owns() == Err(Foreign::ModeUnknown))
-        {
+        let is_of_use = match owns() {
+            Err(Foreign::Account { .. }) => {
+                run.secrets.callback.is_some() && !run.secrets.own.is_empty()
+            }
+            Err(why) => why == Foreign::ModeUnknown,
+            Ok(()) => caller.mode.get().is_none() && (record.is_none() || queued_in.is_some()),
+        };
+        if is_of_use {
             let limit = run.policy.attempt_timeout.min(claim.grace());
             let answer = self.ask(run, &run.request, false, limit).await?;
             let answer = answer.map_err(|failure| Stop::NoCredentials(failure.cause))?;
-            check_mode(run, &super::preflight::Secrets::with_callback(run, answer).headers)?;
+            self.note_secrets(run, &Secrets::with_callback(run, answer))?;
         }
         if let Err(Foreign::Account { .. }) = owns() {
             caller.learn(&claim.handle.facts(claim.grace()).await?);
         }
-        owns().map_err(Stop::Foreign)
+        match Mode::conflict(*queued_in, caller.mode.get().copied().flatten()) {
+            Some((recorded, own)) => Err(Stop::Foreign(Foreign::Mode { recorded, own })),
+            None => owns().map_err(Stop::Foreign),
+        }
     }
-}
 
-/// Notes the mode of the secrets that a callback has given. It may not differ from the mode that
-/// the run has had so far, nor from that of its row.
-pub(super) fn check_mode(run: &Run, secrets: &HeaderMap) -> Result<(), Stop> {
-    let Some((recorded, modes)) = run.recorded.as_ref().zip(run.contract.modes.as_ref()) else {
-        return Ok(());
-    };
-    let own = modes.of(secrets.values());
-    let conflict = Mode::conflict(recorded.queued_in, own)
-        .or_else(|| Mode::conflict(*recorded.caller.mode.get_or_init(|| own), own));
-    conflict.map_or(Ok(()), |(recorded, own)| Err(Stop::Foreign(Foreign::Mode { recorded, own })))
+    /// Notes what a callback's answer shows of the caller. Its mode may not differ from the one that
+    /// the run has had so far, nor from that of its row.
+    pub(super) fn note_secrets(&self, run: &Run, secrets: &Secrets) -> Result<(), Stop> {
+        let Some(Recorded { caller, queued_in, .. }) = run.recorded.as_deref() else {
+            return Ok(());
+        };
+        if secrets.all_from_callback {
+            caller.client.get_or_init(|| self.settings.own_caller().owner().credential);
+        }
+        let own = run.contract.modes.as_ref().and_then(|modes| modes.of(secrets.headers.values()));
+        let so_far = *caller.mode.get_or_init(|| own);
+        let conflict = Mode::conflict(*queued_in, own).or(Mode::conflict(so_far, own));
+        conflict
+            .map_or(Ok(()), |(recorded, own)| Err(Stop::Foreign(Foreign::Mode { recorded, own })))
+    }
 }

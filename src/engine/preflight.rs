@@ -10,7 +10,6 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::Engine;
-use super::account::check_mode;
 use super::attempt::{Outgoing, Tried};
 use super::attempts::Attempts;
 use super::claim::Claim;
@@ -46,7 +45,7 @@ pub(super) struct Secrets<'a> {
     pub(super) headers: Cow<'a, HeaderMap>,
     query: Vec<(String, String)>,
     own_token: Option<OwnToken>,
-    all_from_callback: bool,
+    pub(super) all_from_callback: bool,
 }
 
 impl<T: Transport, R: Runtime> Engine<T, R> {
@@ -196,7 +195,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let checked = answer.check(run.contract, run.scheme.as_ref());
         checked.map_err(|bad| Stop::with_detail(ErrorKind::Credentials, bad))?;
         let secrets = Secrets::with_callback(run, answer);
-        check_mode(run, &secrets.headers)?;
+        self.note_secrets(run, &secrets)?;
         self.wait_at(Gate::AfterCredentials, run).await?;
         Ok(secrets)
     }

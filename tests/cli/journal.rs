@@ -243,7 +243,9 @@ async fn recover_under_another_contract_sends_nothing() {
     let shop = Shop::new().await;
     shop.leave_open(charge(&shop.client, "a")).await;
 
-    let ran = shop.run(&["recover", "--url", shop.server.url(), "--contract", "http"]).await;
+    let ran = shop
+        .run(&["recover", "--url", shop.server.url(), "--contract", "http", "--token-env", "TOKEN"])
+        .await;
 
     assert_line(&ran.stdout, &["decide", "the contract for its route has changed"]);
     assert_eq!((ran.code, shop.count()), (3, (1, 1)));
@@ -393,7 +395,7 @@ async fn prune_keeps_open_operations_and_frees_names_early_only_with_consent() {
         [json!({ "pruned": 1 })]
     );
 
-    for (name, code) in [("open", 0), ("due", 1), ("kept", 1), ("new", 0)] {
+    for (name, code) in [("open", 0), ("due", 0), ("kept", 0), ("new", 0), ("never", 1)] {
         assert_eq!(shop.run(&["show", name]).await.code, code, "{name}");
     }
 }

@@ -73,7 +73,7 @@ impl Provider {
     }
 
     pub fn client(&self) -> Client {
-        self.builder().build().unwrap()
+        self.builder().account("shop").build().unwrap()
     }
 
     /// Acts on the next request but loses its reply, then gives these replies without acting.

@@ -58,6 +58,7 @@ async fn a_token_that_equals_the_callbacks_leaves_the_operation_to_recovery() {
     leave_in_doubt(&server, charge(&client).bearer_auth("client")).await;
 
     assert_eq!(client.recover().await.unwrap().applied(), 1);
+    assert_first_answer(&charge(&client).bearer_auth("client").send().await.unwrap());
     assert_eq!(count(&server), REPEATED_ONCE);
 }
 

@@ -166,7 +166,7 @@ async fn resumed_call_takes_its_secrets_from_the_live_client() {
     let (server, journal) = (TestServer::start().await, JournalFile::new());
     let with_token = async |token| {
         let client = keyed(server.url()).journal(journal.open().await).bearer_auth(token);
-        client.default_header("x-api-key", token).build().unwrap()
+        client.account("shop").default_header("x-api-key", token).build().unwrap()
     };
     leave_in_doubt(&server, charge(&with_token("old").await)).await;
 

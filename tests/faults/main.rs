@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod accounts;
 mod as_heard;
 mod as_sent;
 mod bad_input;
@@ -19,12 +20,14 @@ mod downloads;
 mod everyday;
 mod examples;
 mod fast_clock;
+mod history;
 mod huge_replies;
 mod keys;
 mod kit;
 mod kit_outbox;
 mod lasting_faults;
 mod logs;
+mod lost_journal;
 mod lost_replies;
 mod pacing;
 mod params;
@@ -34,6 +37,7 @@ mod rate_limit;
 mod redirects;
 mod reply_rules;
 mod restarts;
+mod secrets;
 mod slow_uploads;
 #[cfg(feature = "rate-limit")]
 mod stopped_batches;

@@ -75,7 +75,7 @@ impl Accounts {
     /// All that an owner goes by. What its credential has declared counts only if it declares
     /// nothing itself, so that one wrong deploy does not merge two accounts for good.
     fn names(&self, owner: &Owner) -> HashSet<Tag> {
-        let credentials = self.with_same([owner.credential]);
+        let credentials = self.with_same(owner.client.into_iter().chain([owner.credential]));
         let declared = credentials.iter().filter_map(|credential| self.declared.get(credential));
         let accounts =
             owner.account.map_or_else(|| declared.flatten().copied().collect(), |it| vec![it]);

@@ -22,6 +22,9 @@ pub(crate) struct Owner {
     pub(crate) account: Option<Tag>,
     /// Having no fixed secrets is a credential too.
     pub(crate) credential: Tag,
+    /// Its client's, where the request's own secrets were only those of the credentials callback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) client: Option<Tag>,
 }
 
 /// An unsalted digest of a request's fixed secrets, which is never stored.
@@ -74,6 +77,8 @@ pub(crate) struct Caller {
     account: Option<Tag>,
     /// Empty until a credentials callback has shown it.
     pub(crate) mode: OnceLock<Option<Mode>>,
+    /// For [`Owner::client`], once the callback has shown that.
+    pub(crate) client: OnceLock<Tag>,
     has_callback: bool,
     accounts: Arc<RwLock<Accounts>>,
 }
@@ -107,6 +112,7 @@ impl Caller {
             url: url.cloned(),
             account: None,
             mode: OnceLock::new(),
+            client: OnceLock::new(),
             has_callback: false,
             salt,
             headers,
@@ -170,7 +176,12 @@ impl Caller {
     fn owner_with(&self, credential: Option<Credential>) -> Owner {
         let digest = credential.as_ref().map_or(&[][..], |credential| &credential.0.0);
         let mode = self.mode.get().copied().flatten();
-        Owner { mode, account: self.account, credential: self.tag("credential", digest) }
+        Owner {
+            mode,
+            account: self.account,
+            credential: self.tag("credential", digest),
+            client: self.client.get().copied(),
+        }
     }
 
     fn tag(&self, kind: &str, bytes: &[u8]) -> Tag {

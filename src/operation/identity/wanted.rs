@@ -99,11 +99,10 @@ impl Wanted {
         }
 
         let OldSpelling { query, form } = &self.old_spelling;
-        let mut url =
-            (by.is_none() && (query.is_some() || form.is_some())).then(|| self.url.clone())?;
+        let mut url = (query.is_some() || form.is_some()).then(|| self.url.clone())?;
         url.set_query(query.as_deref().or(self.url.query()));
         let body = form.clone().map_or_else(|| self.body.clone(), Body::Bytes);
-        is_stored(self.by(None, key, &url, &body)).then_some(Cow::Owned(body))
+        is_stored(self.by(by, key, &url, &body)).then_some(Cow::Owned(body))
     }
 
     /// A record without a comparison was made when only declared headers selected an account, and

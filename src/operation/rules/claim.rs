@@ -151,7 +151,7 @@ fn join(
         return blocked(obstacle);
     }
     // Only a call can bring the secrets that the first one did.
-    let is_call = matches!(run.role, Role::Call | Role::RememberingCall);
+    let is_call = own.is_some() && run.role != Role::Worker;
     if !is_call && lacks_secrets(record, open, run.secrets) {
         return blocked(Obstacle::OwnCredentials);
     }

@@ -202,7 +202,7 @@ fn not_applied_waits_for_five_minutes_after_the_last_holder() {
     };
     let (kind, why) = left(at(399)).unwrap_err();
     assert!(kind == JournalErrorKind::TooEarly && why.ends_with("in 2s"), "{kind:?}: {why}");
-    assert!(matches!(at(400), Step::Delete(Ok(()))));
+    assert!(written(at(400)).0.record().is_free());
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn not_applied_waits_for_five_minutes_after_a_run_has_ended_in_doubt() {
     let (early, late) = (found.aged(secs(339)), found.aged(secs(340)));
     let refused = refusal(resolve(Some(&early), shown(&early), &absent()));
     assert_eq!(refused, JournalErrorKind::TooEarly);
-    assert!(matches!(resolve(Some(&late), shown(&late), &absent()), Step::Delete(Ok(()))));
+    assert!(written(resolve(Some(&late), shown(&late), &absent())).0.record().is_free());
 }
 
 #[test]

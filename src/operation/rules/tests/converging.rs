@@ -117,7 +117,7 @@ fn not_applied_counts_only_if_the_look_began_after_the_quiet_period() {
     let (found, absent) = (in_doubt(), Finding::not_applied("absent"));
     let (early, late) = (found.aged(secs(299)), found.aged(secs(300)));
     assert_eq!(left(look(&early, &late, &absent, false)), Looked::TooEarly);
-    assert!(matches!(look(&late, &late, &absent, false), Step::Delete(Looked::Recorded)));
+    assert!(written(look(&late, &late, &absent, false)).0.record().was_found_not_applied());
     written(look(&early, &early, &Finding::applied("there"), false));
 }
 
