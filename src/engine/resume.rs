@@ -14,7 +14,7 @@ use super::handle::{Handle, MOST_GRACE};
 use super::run::{Recorded, Run, RunSecrets, Subject};
 use super::{Engine, trace};
 use crate::journal::{Durability, SharedStore};
-use crate::operation::rules::{self, LookUp, Role};
+use crate::operation::rules::{self, LookUp, Next, Role};
 use crate::operation::{Generation, Open, Record, RecordId, Snapshot};
 use crate::retry::Backoff;
 use crate::transport::Transport;
@@ -180,26 +180,34 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             return;
         };
         let (resumer, recorded) = (self.settings.resumer(), claim.recorded);
-        let delay = |found: &Snapshot, passes| {
+        let next = |found: &Snapshot| {
             let operation = Operation::listed(
                 recorded.id.clone(),
                 found.entry.record.clone(),
                 found.times,
                 Some(&resumer),
             );
-            let prospects = self.prospects(
-                Ok(()),
-                operation.recoverable_for(),
-                LookUp::Asked,
-                error.retry_after(),
-            );
-            rules::next(Some(found), prospects)
-                .delay(BACKOFF.wait(passes, |most| self.runtime.jitter(most)))
+            rules::next(
+                Some(found),
+                self.prospects(
+                    Ok(()),
+                    operation.recoverable_for(),
+                    LookUp::Asked,
+                    error.retry_after(),
+                ),
+            )
         };
-        // Another account's record is left as it is, for its own client.
-        let rule = |found: Option<&Snapshot>| {
-            rules::back_off(found.filter(|it| recorded.is(it.record())), generation, delay)
+        let delay = |found: &Snapshot, passes| {
+            next(found).delay(BACKOFF.wait(passes, |most| self.runtime.jitter(most)))
         };
+        // Another account's record is left for its own client. One that only waits for its quiet
+        // period keeps its revision, which a person may have read.
+        let is_due = |it: &&Snapshot| {
+            recorded.is(it.record())
+                && !matches!(next(it), Next::Blocked(_, bounds) if bounds.at_most.is_some())
+        };
+        let rule =
+            |found: Option<&Snapshot>| rules::back_off(found.filter(is_due), generation, delay);
         let written = match claim.handle.read(MOST_GRACE).await {
             Ok(()) => claim.handle.apply(MOST_GRACE, Durability::Synced, rule).await,
             failed => failed,

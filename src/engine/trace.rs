@@ -17,7 +17,7 @@ const KNOWN_METHODS: [&str; 10] =
 pub(super) fn call_span(run: &Run) -> Span {
     let (method, url) = (run.request.head.method.as_str(), &run.request.head.url);
     let is_known = || KNOWN_METHODS.contains(&method);
-    let path = run.template.as_deref().unwrap_or(url.path());
+    let path = &*run.base.hide(run.template.as_deref().unwrap_or(url.path()));
     tracing::info_span!(
         "onceward.call",
         otel.name = run.route_label().as_deref().unwrap_or(if is_known() { method } else { "HTTP" }),
@@ -29,7 +29,7 @@ pub(super) fn call_span(run: &Run) -> Span {
         url.scheme = url.scheme(),
         server.address = url.host_str(),
         server.port = url.port_or_known_default().map(i64::from),
-        url.path = run.template.is_none().then_some(&*path),
+        url.path = run.template.is_none().then_some(path),
         url.template = run.template.as_deref(),
         onceward.class = %run.class,
         onceward.operation = run.name.as_deref(),

@@ -122,6 +122,10 @@ impl Fixture {
         Admin::new(&self.journal)
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.backing, Backing::Memory)
+    }
+
     pub fn requests(&self) -> usize {
         self.server.requests().len()
     }

@@ -28,9 +28,10 @@ async fn the_longest_keep_settled_holds(f: Fixture) {
     f.age(2 * DAY).await;
     f.admin().prune().await.unwrap();
 
-    assert!(long.status("brief alone").await.unwrap().is_none());
+    assert!(long.status("brief alone").await.unwrap().is_none_or(|it| it.route().is_none()));
     for name in open.into_iter().chain(["replayed"]) {
-        assert_eq!(status(&long, name).await.outcome(), Outcome::Applied, "{name}");
+        let kept = status(&long, name).await;
+        assert_eq!((kept.outcome(), kept.route().is_some()), (Outcome::Applied, true), "{name}");
     }
     assert_eq!(charge(&long, "replayed").send().await.unwrap().text(), r#"{"id":"effect_5"}"#);
     assert_eq!(f.server.effects(), 6);

@@ -1,9 +1,9 @@
-//! When a name is forgotten.
+//! When an answer is dropped.
 
 use std::time::Duration;
 
-use onceward::Client;
 use onceward::testing::ServerFault::LoseAck;
+use onceward::{Client, Outcome};
 
 use crate::fixture::{Fixture, MANY, charge, eventually, leave_open, names, send_all};
 use crate::support::clients::DAY;
@@ -21,7 +21,7 @@ fn keeping(f: &Fixture, keep: Duration) -> Client {
 }
 
 async fn is_kept(f: &Fixture, name: &str) -> bool {
-    f.client().status(name).await.unwrap().is_some()
+    f.client().status(name).await.unwrap().is_some_and(|it| it.response().is_some())
 }
 
 /// A client's first call starts it pruning, which must end before there is anything to prune.
@@ -42,7 +42,13 @@ async fn each_record_stays_for_its_own_time(f: Fixture) {
     }
 
     assert!(is_kept(&f, "ever").await && !is_kept(&f, "short").await);
-    assert!(!charge(&clients[1], "usual").send().await.unwrap().replayed(), "its name is free");
+    let again = charge(&clients[1], "usual").send().await;
+    match f.is_in_memory() {
+        true => assert!(!again.unwrap().replayed(), "its name is free"),
+        false => {
+            assert_eq!((again.unwrap_err().outcome(), f.server.effects()), (Outcome::Applied, 3))
+        }
+    }
 }
 
 async fn the_time_counts_from_settling(f: Fixture) {
@@ -94,7 +100,7 @@ async fn a_working_client_prunes_in_the_background(f: Fixture) {
     send_all([charge(&keeping(&f, DAY), "short")]).await;
     age_quietly(&f, 2 * DAY).await;
     let restarted = keeping(&f, DAY);
-    assert!(restarted.status("short").await.unwrap().is_some(), "a look changes nothing");
+    assert!(is_kept(&f, "short").await, "a look changes nothing");
 
     send_all([charge(&restarted, "today")]).await;
 
