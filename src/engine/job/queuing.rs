@@ -37,7 +37,8 @@ impl<T, R: Runtime> Engine<T, R> {
             return Ok((call, Producer::default()));
         }
         let (base, url) = (&self.settings.base, &mut call.request.url);
-        url.set_path(&base.hide(url.path()).into_owned());
+        let path = base.hide(url.path()).into_owned();
+        url.set_path(&path);
         call.options.route = call.options.route.map(|route| base.hide(&route).into());
         fill_in(&mut call.request.headers, &self.settings.headers, &HeaderMap::new());
         Ok((call, self.producer()))

@@ -188,8 +188,8 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let (fingerprint, started) = (job.fingerprint(), self.runtime.now());
         let Job { mut call, producer, source, valid_left, as_of, erased, .. } = job;
         if producer.base.is_some() {
-            let url = &mut call.request.url;
-            url.set_path(&self.settings.base.restore(url.path()).into_owned());
+            let path = self.settings.base.restore(call.request.url.path()).into_owned();
+            call.request.url.set_path(&path);
         }
         let policy = call.options.policy.unwrap_or(self.settings.policy);
         (call.options.policy, call.options.valid_for) = (Some(policy.max_attempts(1)), None);
