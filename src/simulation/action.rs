@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::clock::{Jump, Whose};
-use super::scenario::{ATTEMPT_TIMEOUT, Kind, MARGIN, RETENTION};
-use super::world::{Call, Stage, Stray, World};
+use super::journal::Journal;
+use super::scenario::{ATTEMPT_TIMEOUT, Loss, MARGIN, RETENTION};
+use super::world::{Call, Stage, World};
 
 /// A number names an actor, except for a stray, where it is a place among the strays.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,8 +31,12 @@ pub(super) enum Action {
     StrayLands(usize),
     StrayIsLost(usize),
     PowerCut,
-    /// Time passes until every settled record is pruned.
+    /// Every settled record is pruned, however young.
     Prune,
+    /// The journal goes back to how it was before its write of this number. Runs go on.
+    Restore(usize),
+    /// The journal is lost with all who use it, and a person binds the outbox to a new one.
+    Rebind,
     Wait(Duration),
     /// As `Wait`, but the callers' steady clock stands still.
     Suspend(Duration),
@@ -105,8 +110,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub(super) const PAST_THE_MARGIN: Duration = MARGIN.saturating_add(MINUTE.saturating_mul(2));
 pub(super) const PAST_THE_RETENTION: Duration = RETENTION.saturating_add(MINUTE);
 /// The age from which a key must not be sent.
-pub(super) const LAST_START: Duration =
-    RETENTION.saturating_sub(MARGIN).saturating_sub(ATTEMPT_TIMEOUT);
+const LAST_START: Duration = RETENTION.saturating_sub(MARGIN).saturating_sub(ATTEMPT_TIMEOUT);
 
 /// One on each side of each limit.
 pub(super) const WAITS: [Duration; 5] = [
@@ -127,9 +131,8 @@ impl Action {
             }
             Start(actor) | Wake(actor) | TimeOut(actor) | Stall(actor) | Continue(actor)
             | DropFuture(actor) | Crash(actor) | ShutDown(actor) => Some(actor),
-            StrayLands(_) | StrayIsLost(_) | PowerCut | Prune | Wait(_) | Suspend(_) | Jump(..) => {
-                None
-            }
+            StrayLands(_) | StrayIsLost(_) | PowerCut | Prune | Restore(_) | Rebind => None,
+            Wait(_) | Suspend(_) | Jump(..) => None,
         }
     }
 }
@@ -174,11 +177,15 @@ impl World {
         for number in 0..self.scenario.last_actor() {
             self.add_faults_of(number, &mut faults);
         }
-        if self.journal.has_unsynced_writes() {
+        if self.journals.iter().any(Journal::has_unsynced_writes) {
             faults.push(Action::PowerCut);
         }
-        if self.scenario.may_prune() && !self.has_write_in_flight() {
+        if self.journals.iter().any(Journal::can_be_pruned) {
             faults.push(Action::Prune);
+        }
+        faults.extend((0..self.backups.len()).map(Action::Restore));
+        if self.scenario.loss == Some(Loss::Rebind) && !self.is_rebound && self.row.is_some() {
+            faults.push(Action::Rebind);
         }
         faults.extend(WAITS.map(Action::Wait));
         if self.clock.may_suspend() {
@@ -194,12 +201,6 @@ impl World {
         faults
     }
 
-    /// The promises assume that none is held up for as long as a record is kept.
-    fn has_write_in_flight(&self) -> bool {
-        self.strays.iter().any(|stray| matches!(stray, Stray::Write(..)))
-            || self.actors.iter().any(|actor| matches!(actor.call, Some(Call::Swap(..))))
-    }
-
     fn add_faults_of(&self, number: usize, faults: &mut Vec<Action>) {
         let actor = &self.actors[number];
         let request = |fate| Action::Request(number, fate);
@@ -209,8 +210,8 @@ impl World {
             Some(Call::Send(flight, _)) if flight.running => {
                 faults.extend([RequestFate::ReplyLost, RequestFate::Delayed].map(request));
             }
-            Some(Call::Send(..)) => {
-                let keyed = self.scenario.kind == Kind::KeyedPost;
+            Some(Call::Send(flight, _)) => {
+                let keyed = flight.sent.key.is_some();
                 let fates = RequestFate::FAULTS.into_iter();
                 faults
                     .extend(fates.filter(|&fate| keyed || fate != RequestFate::Slow).map(request));
@@ -219,7 +220,9 @@ impl World {
                 [JournalFate::Fails, JournalFate::LandsButFails, JournalFate::FailsInFlight]
                     .map(journal),
             ),
-            Some(Call::Read(..) | Call::List(_)) => faults.push(journal(JournalFate::Fails)),
+            Some(Call::Read(..) | Call::List(_) | Call::Facts(_) | Call::AddFact(..)) => {
+                faults.push(journal(JournalFate::Fails))
+            }
             Some(Call::LookUp(..)) => faults.push(Action::LookUp(number, LookUpFate::Fails)),
             Some(Call::Credential(_)) => faults.extend(
                 [CredentialFate::Rotated, CredentialFate::Fails]

@@ -8,7 +8,7 @@ use super::action::PAST_THE_MARGIN;
 use super::port::Port;
 use super::process::{ORIGIN, Process, operation_of};
 use super::scenario::{Role, Scenario};
-use super::trace::{Event, Report};
+use super::trace::Event;
 use crate::operation::rules;
 use crate::types::runtime::Runtime;
 use crate::{Error, ErrorKind, JournalErrorKind, Operation, Response};
@@ -68,16 +68,10 @@ impl Process {
                 return drop(self.admin.store.change(&self.id(), rules::forget).await);
             };
             let (actor, operation) = (self.port.actor, operation_of(&open));
-            let finding = self.port.world().finding(operation);
+            let finding = self.port.world().finding(actor, operation);
             let outcome = finding.outcome;
             let Err(error) = self.admin.resolve(&open, open.revision(), finding).await else {
-                return self.note(Event::Told(Report {
-                    actor,
-                    operation,
-                    outcome,
-                    error: None,
-                    receipt: None,
-                }));
+                return self.note(Event::Told(self.bare_report(operation, outcome)));
             };
             self.note(Event::NotResolved(error.kind()));
             if is_last_try || error.kind() != JournalErrorKind::TooEarly {

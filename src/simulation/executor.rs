@@ -7,10 +7,11 @@ use futures_util::future::BoxFuture;
 
 use super::action::Action;
 use super::actors;
+use super::journal::Journal;
 use super::port::Port;
-use super::scenario::{KEEP, Scenario};
+use super::scenario::{Rule, Scenario};
 use super::trace::Event;
-use super::world::{Actor, Call, Stage, World};
+use super::world::{Actor, Call, Row, Stage, World};
 use crate::engine::Phase;
 
 pub(super) struct Simulation {
@@ -39,6 +40,7 @@ impl Simulation {
             }
             Action::DropFuture(actor) => self.end_task(actor),
             Action::Crash(actor) => self.kill(actor),
+            Action::Rebind => (0..self.tasks.len()).for_each(|actor| self.kill(actor)),
             _ => {}
         }
         for actor in 0..self.tasks.len() {
@@ -53,6 +55,10 @@ impl Simulation {
         world.note(Event::Did(action));
         match action {
             Action::Start(actor) | Action::Continue(actor) => {
+                if action == Action::Start(actor) {
+                    let own = world.scenario.deploy(actor).journal;
+                    world.actors[actor].journal = if world.is_rebound { 1 } else { own };
+                }
                 let state = &mut world.actors[actor];
                 (state.stage, state.woken) = (Stage::Running, true);
             }
@@ -70,8 +76,13 @@ impl Simulation {
                 *woken = true;
             }
             Action::Prune => {
-                world.pass(KEEP);
-                world.journal.prune();
+                let leaves_tombstones = !world.scenario.lacks(Rule::PruningLeavesTombstones);
+                world.journals.iter_mut().for_each(|journal| journal.prune(leaves_tombstones));
+            }
+            Action::Restore(write) => world.journals[0] = world.backups.split_off(write).remove(0),
+            Action::Rebind => {
+                let unaccounted = !world.scenario.lacks(Rule::RebindPutsRowsInDoubt);
+                (world.is_rebound, world.row) = (true, Some(Row { unaccounted }));
             }
             Action::Wake(actor) | Action::TimeOut(actor) => {
                 let timer = world.actors[actor].timer.expect("a waiting actor has a timer");
@@ -81,7 +92,7 @@ impl Simulation {
             Action::DropFuture(_) | Action::Crash(_) => {}
             Action::StrayLands(place) => world.land_stray(place),
             Action::StrayIsLost(place) => drop(world.strays.remove(place)),
-            Action::PowerCut => world.journal.lose_unsynced_writes(),
+            Action::PowerCut => world.journals.iter_mut().for_each(Journal::lose_unsynced_writes),
             Action::Wait(duration) => world.pass(duration),
             Action::Suspend(duration) => {
                 world.pass(duration);

@@ -2,7 +2,7 @@
 
 use super::trace::Glimpse;
 use crate::journal::Durability;
-use crate::journal::store::{Listed, Page, Swap, Swapped};
+use crate::journal::store::{Listed, Page, Stage, Swap, Swapped};
 use crate::operation::{RecordId, Snapshot, State, Times, Timestamp};
 
 #[derive(Clone)]
@@ -13,8 +13,9 @@ struct Row {
     born: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Journal {
+    pub(super) facts: Vec<String>,
     rows: Vec<Row>,
     /// What is on disk, if that is behind.
     synced: Option<Vec<Row>>,
@@ -31,7 +32,7 @@ impl Journal {
     }
 
     pub(super) fn list_pending(&self, now: Timestamp) -> Page {
-        let pending = self.rows.iter().filter(|row| row.found.record().open().is_some());
+        let pending = self.rows.iter().filter(|row| row.found.record().is_pending());
         let listed = pending.map(|Row { id, found, .. }| Listed {
             cursor: Default::default(),
             id: id.clone(),
@@ -39,6 +40,10 @@ impl Journal {
             times: Times { now, ..found.times },
         });
         Page { records: listed.collect(), next: None }
+    }
+
+    pub(super) fn would_take(&self, swap: &Swap) -> bool {
+        self.row(&swap.id).map(|row| row.found.record().revision) == swap.expected
     }
 
     /// `place` is where the trace will have this write.
@@ -49,11 +54,11 @@ impl Journal {
         actor: usize,
         place: usize,
     ) -> Swapped {
-        let Swap { id, expected, new, durability } = swap;
-        let old = self.row(&id).map(|row| (row.found.replaced(), row.creator, row.born));
-        if old.map(|(old, ..)| old.revision) != expected {
-            return Swapped::Lost(self.read(&id, now));
+        if !self.would_take(&swap) {
+            return Swapped::Lost(self.read(&swap.id, now));
         }
+        let Swap { id, new, durability, .. } = swap;
+        let old = self.row(&id).map(|row| (row.found.replaced(), row.creator, row.born));
         // As in a write-ahead log, a sync takes every earlier write with it.
         self.synced = match durability {
             Durability::Synced => None,
@@ -71,9 +76,20 @@ impl Journal {
         Swapped::Done(Some(found))
     }
 
-    pub(super) fn prune(&mut self) {
-        self.rows.retain(|row| row.found.record().is_open());
+    /// Prunes every settled record, however young.
+    pub(super) fn prune(&mut self, leaves_tombstones: bool) {
+        self.rows.retain_mut(|Row { found, .. }| {
+            if Stage::of(found.record()) != Stage::Settled {
+                return true;
+            }
+            let tombstone = found.entry.pruned().filter(|_| leaves_tombstones);
+            tombstone.map(|tombstone| found.entry = tombstone).is_some()
+        });
         self.synced = None;
+    }
+
+    pub(super) fn can_be_pruned(&self) -> bool {
+        self.rows.iter().any(|row| Stage::of(row.found.record()) == Stage::Settled)
     }
 
     pub(super) fn has_unsynced_writes(&self) -> bool {
@@ -81,18 +97,23 @@ impl Journal {
     }
 
     pub(super) fn lose_unsynced_writes(&mut self) {
-        self.rows = self.synced.take().expect("there are unsynced writes");
+        if let Some(synced) = self.synced.take() {
+            self.rows = synced;
+        }
     }
 
+    /// `None` if the name is free.
     pub(super) fn glimpse(&self, id: &RecordId) -> Option<Glimpse> {
-        let Row { found, creator, born, .. } = self.row(id)?;
+        let Row { found, creator, born, .. } =
+            self.row(id).filter(|row| !row.found.record().is_free())?;
         let (record, pending) = (found.record(), found.record().open());
         Some(Glimpse {
             creator: *creator,
             born: *born,
             outcome: record.outcome(),
             is_closed: matches!(record.state, State::Closed(_)),
-            is_held_back: pending.is_some_and(|open| open.paused || open.stuck.is_some()),
+            is_paused: record.is_paused(),
+            stuck: pending.and_then(|open| open.stuck),
             holders: pending.map_or(0, |pending| pending.holders.len()),
             has_content: pending.is_some_and(|pending| pending.request.is_some())
                 || record.settled().is_some_and(|settled| settled.answer.is_some()),

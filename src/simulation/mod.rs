@@ -8,6 +8,7 @@
 mod action;
 mod actors;
 mod clock;
+mod deploy;
 mod executor;
 mod journal;
 mod outbox;

@@ -3,56 +3,70 @@
 use std::time::Duration;
 
 use super::actors::HOUR;
-use super::process::Process;
+use super::process::{Process, settings};
 use super::scenario::{Rule, VALID_FOR};
 use super::trace::{Event, Report};
+use super::world::Row;
 use crate::ErrorKind;
-use crate::engine::{Job, Sending, Source, Turn};
+use crate::engine::{Engine, Job, Sending, Source, Stepped};
+use crate::operation::rules::Next;
 use crate::types::runtime::Runtime;
 
-/// How many turns a worker takes. The last one must get to the row's end.
-const TURNS: usize = 2;
-const TURNS_OF_THE_LAST: usize = 30;
+/// How many steps a worker takes. The last one must get to the row's end.
+const STEPS: usize = 2;
+const STEPS_OF_THE_LAST: usize = 30;
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 /// A step in which a worker can stall or die: after its lease, and before it acknowledges.
 const A_MOMENT: Duration = Duration::from_millis(1);
 
 impl Process {
-    /// The row as a lease gives it, unless it has been deleted.
+    /// The row as a lease gives it, unless it has been deleted or is not for this client.
     async fn lease(&self) -> Option<Job> {
-        let as_of = self.port.now();
-        let age = Some(self.port.world()).filter(|world| !world.acknowledged)?.clock.now;
-        let valid_left = VALID_FOR.saturating_sub(age);
-        let (call, producer, source) = (self.request(), self.engine.producer(), Source::Rust);
-        let job =
-            Job { call, producer, source, valid_left, as_of, unaccounted: false, erased: None };
-        self.port.sleep(A_MOMENT).await;
-        Some(job)
+        let (as_of, port, scenario) = (self.port.now(), &self.port, &self.scenario);
+        let Row { unaccounted } = port.world().row?;
+        let valid_left = VALID_FOR.saturating_sub(port.world().clock.now);
+        let producer =
+            Engine::new(port.clone(), port.clone(), settings(port, scenario, scenario.producer));
+        let (call, mut producer) = producer.prepare_job(self.request()).ok()?;
+        if scenario.lacks(Rule::RowKnowsItsProducer) {
+            producer = self.engine.producer();
+        }
+        let source = Source::Rust;
+        let job = Job { call, producer, source, valid_left, as_of, unaccounted, erased: None };
+        port.sleep(A_MOMENT).await;
+        self.engine.takes(&job).then_some(job)
+    }
+
+    async fn step(&self, job: Job) -> Stepped {
+        let was_unaccounted = job.unaccounted;
+        let stepped = self.engine.step_job(job, Sending::Allowed).await;
+        if let Some(row) = &mut self.port.world().row {
+            row.unaccounted &= !(was_unaccounted && stepped.is_accounted);
+        }
+        stepped
     }
 
     pub(super) async fn work(self) {
         let is_last = self.port.actor == self.scenario.last_actor();
-        for turns_left in (0..if is_last { TURNS_OF_THE_LAST } else { TURNS }).rev() {
-            let Some(owed) = self.lease().await else { return };
-            let wait = match self.engine.take_turn(owed, Sending::Allowed).await {
-                Turn::Waits(wait) if !self.gives_up_on(wait.error.kind()) => wait,
-                Turn::Stuck(wait) => {
-                    let at_most = wait.at_most;
-                    self.note(Event::Heard(self.report(0, &Err(wait.error))));
-                    let Some(next_look) = at_most else { return };
+        for steps_left in (0..if is_last { STEPS_OF_THE_LAST } else { STEPS }).rev() {
+            let Some(job) = self.lease().await else { return };
+            let Stepped { result, next, .. } = self.step(job).await;
+            let report = self.report(0, &result);
+            match (next, report.error) {
+                (Next::Blocked(_, bounds), _) => {
+                    self.note(Event::Heard(report));
+                    let Some(next_look) = bounds.at_most else { return };
                     self.port.sleep(if is_last { HOUR } else { next_look.min(HOUR) }).await;
-                    continue;
                 }
-                turn => return self.end(self.report(0, &turn.into_result())).await,
-            };
-            if turns_left > 0 {
-                let scheduled = if is_last { HOUR } else { FIRST_WAIT };
-                let wait = wait.at_most.map_or(scheduled, |most| most.min(scheduled));
-                // A wait by a journal's clock that has stepped back can be short, many times over.
-                let must_slow_down = is_last && turns_left < TURNS_OF_THE_LAST / 3;
-                self.port.sleep(if must_slow_down { wait.max(HOUR) } else { wait }).await;
-            } else if is_last {
-                self.note(Event::NeverEnded(wait.error.kind()));
+                (Next::Retry(_), Some(why)) if !self.gives_up_on(why) => match steps_left {
+                    0 if is_last => self.note(Event::NeverEnded(why)),
+                    0 => {}
+                    _ if !is_last => self.port.sleep(next.delay(FIRST_WAIT)).await,
+                    // A wait by a journal's clock that has stepped back can be short, many times.
+                    _ if steps_left < STEPS_OF_THE_LAST / 3 => self.port.sleep(HOUR).await,
+                    _ => self.port.sleep(next.delay(HOUR)).await,
+                },
+                _ => return self.end(report).await,
             }
         }
     }
@@ -64,35 +78,31 @@ impl Process {
     async fn end(&self, heard: Report) {
         self.note(Event::Heard(heard));
         self.port.sleep(A_MOMENT).await;
-        self.port.world().acknowledged = true;
+        self.port.world().row = None;
         self.note(Event::Acknowledged(heard.outcome));
     }
 
     pub(super) async fn deliver(self) {
-        let Some(owed) = self.lease().await else { return };
+        let Some(job) = self.lease().await else { return self.ask_by_name(false).await };
         let result = if self.scenario.lacks(Rule::DeliverSaysUnknownWhileOpen) {
-            self.engine.send(owed.call, self.port.now()).await.map(|finished| finished.response)
+            self.engine.send(job.call, self.port.now()).await.map(|finished| finished.response)
         } else {
-            self.engine.take_turn(owed, Sending::Allowed).await.into_result()
+            self.step(job).await.result
         };
         self.note(Event::Heard(self.report(0, &result)));
     }
 
     pub(super) async fn cancel(self) {
-        let cancelled = match self.lease().await {
-            Some(owed) => self.engine.cancel_job(owed).await,
-            // Without a row, `Applied` speaks of the name, whichever request had it.
-            None => return drop(self.engine.ending_by_name(&self.id(), true).await),
-        };
-        if let Ok(outcome) = cancelled {
-            let actor = self.port.actor;
-            self.note(Event::Heard(Report {
-                actor,
-                operation: 0,
-                outcome,
-                error: None,
-                receipt: None,
-            }));
+        let Some(job) = self.lease().await else { return self.ask_by_name(true).await };
+        if let Ok(outcome) = self.engine.cancel_job(job).await {
+            self.note(Event::Heard(self.bare_report(0, outcome)));
+        }
+    }
+
+    /// What `deliver` and `cancel` do where they find no row.
+    async fn ask_by_name(&self, cancels: bool) {
+        if let Ok(Some(found)) = self.engine.ending_by_name(&self.id(), cancels).await {
+            self.note(Event::Heard(self.bare_report(0, found.record().outcome())));
         }
     }
 }

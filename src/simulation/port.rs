@@ -12,13 +12,14 @@ use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::sync::oneshot::{self, Sender};
 
+use super::deploy::{Account, KEY_HEADERS};
 use super::scenario::Flaw;
 use super::server::Reply;
 use super::trace::{Event, Sent};
 use super::world::{Call, Flight, Heard, World};
 use crate::Fault;
-use crate::journal::Store;
 use crate::journal::store::{self, Cursor, Filter, Page, Prune, Pruned, Swap, Swapped};
+use crate::journal::{JournalId, Store};
 use crate::operation::{RecordId, Snapshot};
 use crate::transport::{FaultWithCause, Head, Progress, ReplyBody, SendError, Stage, Transport};
 use crate::types::body::Body;
@@ -66,9 +67,11 @@ impl Port {
     fn launch(&self, request: &Request) -> Flight {
         let Body::Bytes(body) = &request.body else { panic!("every body is bytes") };
         let mut world = self.world();
-        let key = request.headers.get("idempotency-key").map(|key| {
-            world.keys.iter().position(|known| known == key).unwrap_or_else(|| {
-                world.keys.push(key.clone());
+        let key =
+            KEY_HEADERS.into_iter().find_map(|it| Some((it, request.headers.get(it)?.clone())));
+        let key = key.map(|key| {
+            world.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+                world.keys.push(key);
                 world.keys.len() - 1
             })
         });
@@ -76,13 +79,15 @@ impl Port {
             Event::Wrote(actor, Some(record)) if actor == self.actor => Some(record.born),
             _ => None,
         });
+        let token = request.headers[AUTHORIZATION].to_str().unwrap();
         let sent = Sent {
             born: born.unwrap_or_default(),
             actor: self.actor,
             operation: last_digit(request.url.path().as_bytes()).unwrap().into(),
             card: last_digit(body).unwrap_or_default(),
             key,
-            credential: last_digit(request.headers[AUTHORIZATION].as_bytes()).unwrap(),
+            account: Account::ALL.into_iter().find(|it| token.contains(it.prefix())).unwrap(),
+            credential: last_digit(token.as_bytes()).unwrap(),
         };
         world.note(Event::Sent(sent));
         let lands_by = world.clock.now + world.scenario.longest_hold_up();
@@ -175,19 +180,19 @@ impl Transport for Port {
 }
 
 impl Store for Port {
-    fn id(&self) -> crate::journal::JournalId {
-        crate::journal::JournalId::from_bytes([1; 16])
+    fn id(&self) -> JournalId {
+        JournalId::from_bytes([self.world().actors[self.actor].journal as u8; 16])
     }
 
     fn facts(&self) -> store::StoreFuture<Vec<String>> {
-        Box::pin(std::future::ready(Ok(Vec::new())))
+        self.call(Call::Facts)
     }
 
-    fn add_fact(&self, _: String) -> store::StoreFuture<()> {
-        Box::pin(std::future::ready(Ok(())))
+    fn add_fact(&self, fact: String) -> store::StoreFuture<()> {
+        self.call(|caller| Call::AddFact(fact, caller))
     }
 
-    fn count_settled(&self, _: std::time::Duration) -> store::StoreFuture<u64> {
+    fn count_settled(&self, _: Duration) -> store::StoreFuture<u64> {
         unreachable!("no promise rests on a count")
     }
 

@@ -6,10 +6,10 @@ use http::header::{AUTHORIZATION, IF_MATCH};
 use http::{HeaderMap, HeaderValue, Method};
 use url::Url;
 
+use super::deploy::{Deploy, REGION, Secret};
 use super::port::{Port, last_digit};
 use super::scenario::{
-    ATTEMPT_TIMEOUT, Auth, DEADLINE, KEEP, Kind, MAX_ATTEMPTS, MAX_BACKOFF, Naming, RETENTION,
-    Role, Scenario,
+    ATTEMPT_TIMEOUT, DEADLINE, Kind, MAX_ATTEMPTS, MAX_BACKOFF, Naming, Role, Rule, Scenario,
 };
 use super::trace::{Event, Report};
 use super::world;
@@ -20,22 +20,11 @@ use crate::operation::RecordId;
 use crate::types::body::Body;
 use crate::types::invalid::BadRequest;
 use crate::types::request::Request;
-use crate::{
-    Admin, Contract, Credentials, Error, KeyRule, Operation, Outcome, ReplyRule, Response,
-    RetryPolicy, Verdict,
-};
+use crate::{Admin, Credentials, Error, Operation, Outcome, Response, RetryPolicy};
 
 pub(super) const ORIGIN: &str = "https://pay.example";
 const NAME: &str = "charge/order-1";
 
-/// Without keys, with keys, with keys that are bound to a credential, and trusting a 429.
-static CONTRACTS: LazyLock<[Arc<Contract>; 4]> = LazyLock::new(|| {
-    let key = KeyRule::default().retention(RETENTION);
-    let keyed = |key| Contract::stripe().key(key).unwrap();
-    let trusting =
-        Contract::http().reply(ReplyRule::new(Verdict::Unprocessed).status(429)).unwrap();
-    [Contract::http(), keyed(key.clone()), keyed(key.bound_to_credential()), trusting].map(Arc::new)
-});
 /// One for each operation.
 static URLS: LazyLock<[Url; 4]> =
     LazyLock::new(|| [0, 1, 2, 3].map(|n| format!("{ORIGIN}/v1/orders/{n}").parse().unwrap()));
@@ -49,13 +38,7 @@ pub(super) struct Process {
     pub(super) operation: usize,
 }
 
-fn settings(port: &Port, scenario: &Scenario) -> Settings {
-    let keyed = scenario.kind == Kind::KeyedPost;
-    let contract = &CONTRACTS[if keyed {
-        1 + usize::from(scenario.auth.is_bound())
-    } else {
-        3 * usize::from(scenario.trusts_429)
-    }];
+pub(super) fn settings(port: &Port, scenario: &Scenario, deploy: Deploy) -> Settings {
     let policy = RetryPolicy::default()
         .max_attempts(MAX_ATTEMPTS)
         .max_delay(MAX_BACKOFF)
@@ -64,9 +47,11 @@ fn settings(port: &Port, scenario: &Scenario) -> Settings {
     let observer = port.clone();
     let mut settings = Settings {
         home: Some(ORIGIN.into()),
-        contract: Arc::clone(contract),
+        contract: deploy.contract(scenario),
+        journal: Some(SharedStore::new(Arc::new(port.clone()))),
+        account: deploy.declared_account().map(Arc::from),
+        random_keys: scenario.lacks(Rule::FirstKeyIsDerived),
         policy,
-        keep_settled: KEEP,
         on_attempt: Some(Box::new(move |attempt| {
             if let Some(verdict) = attempt.verdict {
                 observer.world().note(Event::Read(observer.actor, verdict));
@@ -74,17 +59,20 @@ fn settings(port: &Port, scenario: &Scenario) -> Settings {
         })),
         ..Settings::default()
     };
-    if matches!(scenario.auth, Auth::Callback | Auth::BoundCallback) {
+    let mut headers = HeaderMap::new();
+    headers.insert(REGION, HeaderValue::from_static("eu"));
+    let token = move |number: u8| format!("{}{number}", deploy.account().prefix());
+    if scenario.auth.has_callback() {
         let port = port.clone();
         settings.credentials = Some(CredentialSource::new(Box::new(move |_| {
-            let token = port.call(world::Call::Credential);
-            Box::pin(async { Ok(Credentials::bearer(token.await.ok_or("no token")?)) })
+            let number = port.call(world::Call::Credential);
+            Box::pin(async move { Ok(Credentials::bearer(token(number.await.ok_or("no token")?))) })
         })));
     } else {
-        let other = scenario.role(port.actor) == Role::OtherCredential;
-        let token = HeaderValue::from_static(if other { "Bearer 2" } else { "Bearer 1" });
-        settings.secrets.insert(AUTHORIZATION, token);
+        let token = token(1 + u8::from(deploy.secret == Secret::Rotated));
+        headers.insert(AUTHORIZATION, format!("Bearer {token}").parse().unwrap());
     }
+    settings.set_headers(headers);
     if scenario.has_look_up {
         let port = port.clone();
         settings.look_up = Some(Box::new(move |open| {
@@ -101,8 +89,8 @@ pub(super) fn operation_of(open: &Operation) -> usize {
 
 impl Process {
     pub(super) fn new(port: Port, scenario: &Scenario) -> Self {
-        let store = SharedStore::new(Arc::new(port.clone()));
-        let settings = Settings { journal: Some(store.clone()), ..settings(&port, scenario) };
+        let settings = settings(&port, scenario, scenario.deploy(port.actor));
+        let store = settings.journal.clone().expect("every client has a journal");
         let engine = Engine::new(port.clone(), port.clone(), settings);
         port.world().actors[port.actor].lifecycle = Arc::clone(&engine.lifecycle);
         Self {
@@ -164,6 +152,11 @@ impl Process {
         };
         let error = result.as_ref().err().map(Error::kind);
         Report { actor: self.port.actor, operation, outcome, error, receipt }
+    }
+
+    /// For an outcome that comes with neither an answer nor an error.
+    pub(super) fn bare_report(&self, operation: usize, outcome: Outcome) -> Report {
+        Report { actor: self.port.actor, operation, outcome, error: None, receipt: None }
     }
 
     pub(super) fn note(&self, event: Event) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 
+use super::deploy::{Deploy, Edition};
 use crate::Class;
 
 pub(super) const MAX_ATTEMPTS: u32 = 3;
@@ -14,9 +15,8 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(60);
 /// Its 5% equals the five minutes that `resolve` waits, so one margin serves for both.
 pub(super) const RETENTION: Duration = Duration::from_secs(100 * 60);
 pub(super) const MARGIN: Duration = Duration::from_secs(5 * 60);
-/// How long a row of the outbox may be sent, and how long its record is kept.
+/// How long a row of the outbox may be sent.
 pub(super) const VALID_FOR: Duration = Duration::from_secs(3 * 60 * 60);
-pub(super) const KEEP: Duration = Duration::from_secs(100 * 60 * 60);
 
 #[derive(Debug, Clone)]
 pub(super) struct Scenario {
@@ -27,6 +27,13 @@ pub(super) struct Scenario {
     pub(super) cast: Vec<Role>,
     /// Follows when all is quiet, and meets no fault.
     pub(super) last: Role,
+    /// One for each actor. Those that are missing are the default.
+    pub(super) deploys: Vec<Deploy>,
+    /// Of the client that queued the row.
+    pub(super) producer: Deploy,
+    /// What may befall the first journal.
+    pub(super) loss: Option<Loss>,
+    pub(super) marks_replays: bool,
     pub(super) has_look_up: bool,
     /// Whether the contract reads a 429 as `unprocessed`.
     pub(super) trusts_429: bool,
@@ -66,12 +73,17 @@ pub(super) enum Auth {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loss {
+    Restore,
+    Rebind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Call,
     /// Another request under the same name and, where keys are the caller's own, a new key.
     SecondCard,
     SecondCardSameKey,
-    OtherCredential,
     /// A call that cannot be sent as written.
     InvalidCall,
     Recovery,
@@ -124,26 +136,24 @@ pub(super) enum Rule {
     MergedHoldersGetANewId,
     PassLeavesAWorkersRecord,
     DeliverSaysUnknownWhileOpen,
-    RowsExpireBeforeRecords,
+    PruningLeavesTombstones,
     OnlyAClosedRecordEndsARow,
     ClosedIsAStateOfItsOwn,
     RejectionIsClosedFirst,
-    OldRowsProveNothing,
     RowWaitsForAnotherRequest,
+    RecordKnowsItsOwner,
+    RecordKeepsItsComparison,
+    JournalLearnsAccounts,
+    RowKnowsItsProducer,
+    FirstKeyIsDerived,
+    FirstKeyOutlivesAPassingRefusal,
+    SpentKeyIsRemembered,
+    RebindPutsRowsInDoubt,
 }
 
 impl Kind {
     pub(super) const ALL: [Self; 6] =
         [Self::Get, Self::Put, Self::PutIfMatch, Self::Delete, Self::KeyedPost, Self::PlainPost];
-
-    pub(super) fn class(self) -> Class {
-        match self {
-            Self::Get => Class::Safe,
-            Self::Put | Self::PutIfMatch | Self::Delete => Class::Idempotent,
-            Self::KeyedPost => Class::Keyed,
-            Self::PlainPost => Class::NonIdempotent,
-        }
-    }
 }
 
 impl Naming {
@@ -165,6 +175,10 @@ impl Auth {
     pub(super) const ALL: [Self; 4] =
         [Self::Fixed, Self::Callback, Self::BoundFixed, Self::BoundCallback];
 
+    pub(super) fn has_callback(self) -> bool {
+        matches!(self, Self::Callback | Self::BoundCallback)
+    }
+
     pub(super) fn is_bound(self) -> bool {
         matches!(self, Self::BoundFixed | Self::BoundCallback)
     }
@@ -174,9 +188,7 @@ impl Role {
     /// The card in its own request, if it has one.
     pub(super) fn card(self) -> Option<u8> {
         match self {
-            Self::Call | Self::OtherCredential | Self::InvalidCall | Self::RememberingCall => {
-                Some(1)
-            }
+            Self::Call | Self::InvalidCall | Self::RememberingCall => Some(1),
             Self::Worker | Self::Deliverer | Self::Canceller => Some(1),
             Self::SecondCard | Self::SecondCardSameKey => Some(2),
             Self::Recovery | Self::RecoveryLoop | Self::Resume => None,
@@ -205,6 +217,10 @@ impl Scenario {
             } else {
                 Role::Call
             },
+            deploys: Vec::new(),
+            producer: Deploy::default(),
+            loss: None,
+            marks_replays: true,
             has_look_up: false,
             trusts_429: false,
             executions: Vec::new(),
@@ -213,7 +229,19 @@ impl Scenario {
         }
     }
 
-    pub(super) fn random(rng: &mut impl Rng) -> Self {
+    pub(super) fn random(rng: &mut impl Rng, is_queued: bool) -> Self {
+        let mut scenario = if is_queued { Self::random_row(rng) } else { Self::random_calls(rng) };
+        scenario.marks_replays = rng.random_bool(0.8);
+        scenario.loss = match rng.random_range(0..10) {
+            0 if scenario.may_forget() => Some(Loss::Restore),
+            1 | 2 if is_queued => Some(Loss::Rebind),
+            _ => None,
+        };
+        scenario.vary_deploys(rng);
+        scenario
+    }
+
+    fn random_calls(rng: &mut impl Rng) -> Self {
         use {Auth::*, Execution::*, Naming::*, Role::*};
         let keyed = rng.random_bool(0.5);
         let kind = if keyed { Kind::KeyedPost } else { pick(rng, &Kind::ALL) };
@@ -230,15 +258,7 @@ impl Scenario {
             } else {
                 pick(
                     rng,
-                    &[
-                        SecondCardSameKey,
-                        OtherCredential,
-                        InvalidCall,
-                        Resume,
-                        Eraser,
-                        Pauser,
-                        RememberingCall,
-                    ],
+                    &[SecondCardSameKey, InvalidCall, Resume, Eraser, Pauser, RememberingCall],
                 )
             });
         }
@@ -258,10 +278,9 @@ impl Scenario {
         }
     }
 
-    /// With a row in the outbox.
-    pub(super) fn random_queued(rng: &mut impl Rng) -> Self {
+    fn random_row(rng: &mut impl Rng) -> Self {
         use {Kind::*, Role::*};
-        let base = Self::random(rng);
+        let base = Self::random_calls(rng);
         let kind = pick(rng, &[KeyedPost, KeyedPost, KeyedPost, PlainPost, PlainPost, PutIfMatch]);
         let roles: &[Role] = match rng.random_bool(0.3) {
             true => &[Worker, Worker, Deliverer, Canceller, Recovery],
@@ -289,11 +308,6 @@ impl Scenario {
         self.last == Role::Worker
     }
 
-    /// The promises assume that no call uses a name whose record has been pruned.
-    pub(super) fn may_prune(&self) -> bool {
-        self.is_queued() && self.cast.iter().all(|it| it.works_on_the_row() || it.card().is_none())
-    }
-
     pub(super) fn lacks(&self, rule: Rule) -> bool {
         self.flaw == Some(Flaw::Without(rule))
     }
@@ -305,6 +319,39 @@ impl Scenario {
 
     pub(super) fn role(&self, actor: usize) -> Role {
         self.cast.get(actor).copied().unwrap_or(self.last)
+    }
+
+    pub(super) fn deploy(&self, actor: usize) -> Deploy {
+        self.deploys.get(actor).copied().unwrap_or_default()
+    }
+
+    /// Whether all actors are alike in this.
+    pub(super) fn all_agree<T: PartialEq>(&self, on: impl Fn(Deploy) -> T) -> bool {
+        (1..=self.last_actor()).all(|actor| on(self.deploy(actor)) == on(self.deploy(0)))
+    }
+
+    /// By this actor's contract.
+    pub(super) fn class_for(&self, actor: usize) -> Class {
+        match self.kind {
+            Kind::Get => Class::Safe,
+            Kind::Put | Kind::PutIfMatch | Kind::Delete => Class::Idempotent,
+            Kind::KeyedPost if self.deploy(actor).edition != Edition::Unkeyed => Class::Keyed,
+            Kind::KeyedPost | Kind::PlainPost => Class::NonIdempotent,
+        }
+    }
+
+    /// To a plain PUT or DELETE, a forgotten request is another writer's, and the promises do not
+    /// cover those.
+    pub(super) fn may_forget(&self) -> bool {
+        !matches!(self.kind, Kind::Put | Kind::Delete)
+    }
+
+    pub(super) fn derives_keys(&self) -> bool {
+        (self.kind, self.naming) == (Kind::KeyedPost, Naming::Named) && !self.auth.has_callback()
+    }
+
+    pub(super) fn has_own_key(&self) -> bool {
+        matches!(self.naming, Naming::NamedWithOwnKey | Naming::OwnKeyAlone)
     }
 
     /// The operation that this actor's own request belongs to.
@@ -321,6 +368,6 @@ impl Scenario {
     }
 }
 
-fn pick<T: Copy>(rng: &mut impl Rng, options: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut impl Rng, options: &[T]) -> T {
     *options.choose(rng).unwrap()
 }

@@ -64,9 +64,8 @@ impl Schedule {
 
     pub(super) fn random(seed: u64, flaw: Option<Flaw>) -> Self {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let queued = seed % 4 == 3 || matches!(flaw, Some(Flaw::Without(_)));
-        let draw = if queued { Scenario::random_queued } else { Scenario::random };
-        let scenario = Scenario { flaw, ..draw(&mut rng) };
+        let is_queued = seed % if flaw.is_some() { 2 } else { 3 } == 1;
+        let scenario = Scenario { flaw, ..Scenario::random(&mut rng, is_queued) };
         let fault_rate = rng.random_range(0.1..0.6);
         let mut faults_left = rng.random_range(1..=10);
         // Where starts are rare, one run tends to end before the next begins.
@@ -105,7 +104,8 @@ impl Schedule {
 /// So that a fault with many variants does not crowd out the others.
 fn fault_weight(fault: &Action) -> u32 {
     match fault {
-        Action::PowerCut => 40,
+        Action::PowerCut | Action::Rebind => 40,
+        Action::Restore(_) => 20,
         Action::Prune | Action::LookUp(..) => 12,
         Action::ShutDown(_) => 2,
         Action::Request(..) => 16,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::scenario::{Execution, Flaw, Kind, Naming, RETENTION, Scenario};
+use super::scenario::{Execution, Flaw, Kind, RETENTION, Scenario};
 use super::trace::Sent;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,10 +76,13 @@ impl Server {
             self.ledger.push(KeyEntry { request: sent, expires: now + retention, reply: None });
             return None;
         };
-        // An own key can be older than its record. The promises assume that a failure stored
-        // under it does not lapse while a newer record is open.
+        // An own key can be older than its record, and so can one that a lost journal has sent. The
+        // promises assume that a failure stored under it does not lapse while a newer record is open.
+        let may_be_older = scenario.has_own_key()
+            || scenario.loss.is_some()
+            || !scenario.all_agree(|it| it.journal);
         if matches!(entry.reply, Some(Reply::Status { status: 400..500, .. }))
-            && matches!(scenario.naming, Naming::NamedWithOwnKey | Naming::OwnKeyAlone)
+            && may_be_older
             && scenario.flaw != Some(Flaw::OwnKeyOutlivesItsStoredFailure)
         {
             entry.expires = now + retention;
@@ -87,7 +90,8 @@ impl Server {
         Some(match entry.reply {
             _ if entry.request.card != sent.card => Reply::KeyMismatch,
             None => Reply::status(409),
-            Some(reply) => reply.replay(),
+            Some(reply) if scenario.marks_replays => reply.replay(),
+            Some(reply) => reply,
         })
     }
 
@@ -102,14 +106,15 @@ impl Server {
 
     fn entry(&mut self, sent: Sent, scenario: &Scenario) -> Option<&mut KeyEntry> {
         self.ledger.iter_mut().find(|KeyEntry { request, .. }| {
-            request.key == sent.key
+            (request.account, request.key) == (sent.account, sent.key)
                 && (request.credential == sent.credential || !scenario.auth.is_bound())
         })
     }
 
     fn execute(&mut self, sent: Sent, scenario: &Scenario) -> Reply {
         let receipt = Reply::Receipt { card: sent.card, replayed: false };
-        let last = self.effects.iter().rfind(|effect| effect.operation == sent.operation);
+        let is_same = |it: &&Sent| (it.account, it.operation) == (sent.account, sent.operation);
+        let last = self.effects.iter().rfind(is_same);
         match (scenario.kind, last) {
             (Kind::PutIfMatch, Some(_)) => return Reply::status(412),
             (Kind::Delete, Some(_)) => return Reply::status(404),

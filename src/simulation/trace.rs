@@ -4,6 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::action::Action;
+use super::deploy::Account;
+use crate::operation::Stuck;
 use crate::{ErrorKind, JournalErrorKind, Outcome, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +20,10 @@ pub(super) enum Event {
     LeftJournal(usize),
     LeftRequest(usize),
     LeftCallback(usize),
+    /// The journal has learnt that an actor's secret is its account's.
+    Declared(usize),
+    /// What a person or a look-up saw at the server.
+    Found(Outcome),
     Sent(Sent),
     Effect(Sent),
     /// A whole reply reached an actor that was waiting for it.
@@ -45,8 +51,8 @@ pub(super) struct Glimpse {
     pub(super) born: usize,
     pub(super) outcome: Outcome,
     pub(super) is_closed: bool,
-    /// By a pause, or by what a run has heard.
-    pub(super) is_held_back: bool,
+    pub(super) is_paused: bool,
+    pub(super) stuck: Option<Stuck>,
     pub(super) holders: usize,
     /// Whether it holds the request while pending, or the answer once settled.
     pub(super) has_content: bool,
@@ -59,6 +65,7 @@ pub(super) struct Sent {
     pub(super) card: u8,
     /// Keys are numbered in order of appearance.
     pub(super) key: Option<usize>,
+    pub(super) account: Account,
     pub(super) credential: u8,
     /// The place in the trace of the claim that began its record.
     pub(super) born: usize,
@@ -86,6 +93,14 @@ impl Trace {
     pub(super) fn push(&mut self, now: Duration, event: Event) {
         self.events.push(event);
         self.times.push(now);
+    }
+
+    /// The last record that the journal showed this actor.
+    pub(super) fn last_seen_by(&self, me: usize) -> Option<Glimpse> {
+        self.events.iter().rev().find_map(|event| match *event {
+            Event::Saw(actor, record) | Event::Wrote(actor, record) if actor == me => record,
+            _ => None,
+        })
     }
 }
 

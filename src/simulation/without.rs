@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::scenario::Rule;
-use crate::operation::{Entry, Snapshot, State};
+use crate::operation::{Entry, FirstKey, Snapshot, State};
 
 /// What is stored in place of `new`. `None` deletes the record.
 pub(super) fn rewrite(rule: Rule, old: Option<&Snapshot>, mut new: Entry) -> Option<Entry> {
@@ -21,14 +21,21 @@ pub(super) fn rewrite(rule: Rule, old: Option<&Snapshot>, mut new: Entry) -> Opt
                 into.id = id;
             }
         }
-        (Rule::PassLeavesAWorkersRecord, State::Open(open)) => open.queued = false,
+        (Rule::PassLeavesAWorkersRecord, State::Open(_)) => record.row = None,
         (Rule::OnlyAClosedRecordEndsARow, State::Closed(_)) => return None,
-        // As release 0.1 would read a rejection with one more field.
         (Rule::ClosedIsAStateOfItsOwn, State::Closed(it)) => {
             record.state = State::Rejected(it.clone())
         }
         (Rule::RejectionIsClosedFirst, State::Closed(it)) if was_rejected => {
             record.state = State::Rejected(it.clone());
+        }
+        (Rule::RecordKnowsItsOwner, _) => record.owner = None,
+        (Rule::RecordKeepsItsComparison, _) => record.comparison = None,
+        (Rule::FirstKeyOutlivesAPassingRefusal, State::Free { .. }) => {
+            record.first_key = record.first_key.spent();
+        }
+        (Rule::SpentKeyIsRemembered, State::Free { .. }) if record.first_key == FirstKey::Spent => {
+            return None;
         }
         _ => {}
     }

@@ -9,9 +9,9 @@ use tokio::sync::oneshot::Sender;
 use super::action::{CredentialFate, JournalFate, LookUpFate, RequestFate};
 use super::clock::Clock;
 use super::journal::Journal;
-use super::scenario::{Flaw, Scenario};
+use super::scenario::{Flaw, Loss, Role, Rule, Scenario};
 use super::server::{Reply, Server};
-use super::trace::{Event, Sent, Trace};
+use super::trace::{Event, Glimpse, Sent, Trace};
 use super::without;
 use crate::engine::Lifecycle;
 use crate::journal::Durability;
@@ -23,20 +23,29 @@ pub(super) struct World {
     pub(super) scenario: Scenario,
     pub(super) clock: Clock,
     pub(super) server: Server,
-    pub(super) journal: Journal,
+    pub(super) journals: [Journal; 2],
+    /// The first journal before each of its writes, where it may be restored.
+    pub(super) backups: Vec<Journal>,
+    pub(super) is_rebound: bool,
     pub(super) actors: Vec<Actor>,
     pub(super) strays: Vec<Stray>,
     pub(super) trace: Trace,
     /// In order of appearance.
-    pub(super) keys: Vec<http::HeaderValue>,
-    /// Whether the row of the outbox has been deleted.
-    pub(super) acknowledged: bool,
+    pub(super) keys: Vec<(&'static str, http::HeaderValue)>,
+    /// Of the outbox, until it is deleted.
+    pub(super) row: Option<Row>,
     credential: u8,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    pub(super) unaccounted: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Actor {
     pub(super) stage: Stage,
+    pub(super) journal: usize,
     /// What it waits for.
     pub(super) call: Option<Call>,
     /// Whether it has something new to see.
@@ -61,6 +70,8 @@ pub(super) enum Call {
     Read(RecordId, Sender<Result<Option<Snapshot>, JournalError>>),
     List(Sender<Result<Page, JournalError>>),
     Swap(Swap, Sender<Result<Swapped, JournalError>>),
+    Facts(Sender<Result<Vec<String>, JournalError>>),
+    AddFact(String, Sender<Result<(), JournalError>>),
     Send(Flight, Sender<Heard>),
     Credential(Sender<Option<u8>>),
     /// For an operation.
@@ -100,6 +111,8 @@ impl Call {
             Self::Read(_, caller) => caller.is_closed(),
             Self::List(caller) => caller.is_closed(),
             Self::Swap(_, caller) => caller.is_closed(),
+            Self::Facts(caller) => caller.is_closed(),
+            Self::AddFact(_, caller) => caller.is_closed(),
             Self::Send(_, caller) => caller.is_closed(),
             Self::Credential(caller) => caller.is_closed(),
             Self::LookUp(_, caller) => caller.is_closed(),
@@ -114,11 +127,13 @@ impl World {
             scenario,
             clock: Clock::new(),
             server: Server::default(),
-            journal: Journal::default(),
+            journals: Default::default(),
+            backups: Vec::new(),
+            is_rebound: false,
             strays: Vec::new(),
             trace: Trace::default(),
             keys: Vec::new(),
-            acknowledged: false,
+            row: Some(Row { unaccounted: false }),
             credential: 1,
         }
     }
@@ -139,10 +154,20 @@ impl World {
                 self.strays.push(Stray::Write(actor, swap));
                 Event::LeftJournal
             }
-            Some(Call::Read(..) | Call::List(_)) => Event::LeftJournal,
+            Some(Call::Read(..) | Call::List(_) | Call::Facts(_) | Call::AddFact(..)) => {
+                Event::LeftJournal
+            }
             Some(Call::Credential(_) | Call::LookUp(..)) => Event::LeftCallback,
         };
         self.note(left(actor));
+    }
+
+    fn journal(&mut self, actor: usize) -> &mut Journal {
+        &mut self.journals[self.actors[actor].journal]
+    }
+
+    fn glimpse(&self, actor: usize, id: &RecordId) -> Option<Glimpse> {
+        self.journals[self.actors[actor].journal].glimpse(id)
     }
 
     fn take_call(&mut self, actor: usize) -> Option<Call> {
@@ -211,15 +236,27 @@ impl World {
         let unacknowledged = || Err(JournalError::unacknowledged("simulated"));
         match (self.take_call(actor), fate) {
             (Some(Call::Read(id, caller)), JournalFate::Works) => {
-                self.note(Event::Saw(actor, self.journal.glimpse(&id)));
-                drop(caller.send(Ok(self.journal.read(&id, now))));
+                self.note(Event::Saw(actor, self.glimpse(actor, &id)));
+                drop(caller.send(Ok(self.journal(actor).read(&id, now))));
             }
             (Some(Call::List(caller)), JournalFate::Works) => {
-                let page = self.journal.list_pending(now);
-                let first = page.records.first().and_then(|first| self.journal.glimpse(&first.id));
+                let page = self.journal(actor).list_pending(now);
+                let first = page.records.first().and_then(|first| self.glimpse(actor, &first.id));
                 self.note(Event::Saw(actor, first));
                 drop(caller.send(Ok(page)));
             }
+            (Some(Call::Facts(caller)), JournalFate::Works) => {
+                drop(caller.send(Ok(self.journal(actor).facts.clone())));
+            }
+            (Some(Call::AddFact(fact, caller)), JournalFate::Works) => {
+                if !self.scenario.lacks(Rule::JournalLearnsAccounts) {
+                    self.journal(actor).facts.push(fact);
+                }
+                self.note(Event::Declared(actor));
+                drop(caller.send(Ok(())));
+            }
+            (Some(Call::Facts(caller)), _) => drop(caller.send(Err(failed()))),
+            (Some(Call::AddFact(_, caller)), _) => drop(caller.send(Err(failed()))),
             (Some(Call::Read(_, caller)), _) => drop(caller.send(Err(failed()))),
             (Some(Call::List(caller)), _) => drop(caller.send(Err(failed()))),
             (Some(Call::Swap(swap, caller)), _) => drop(caller.send(match fate {
@@ -242,14 +279,14 @@ impl World {
         let id = swap.id.clone();
         let swapped = self.swap(actor, swap);
         let event = if matches!(swapped, Swapped::Done(_)) { Event::Wrote } else { Event::Saw };
-        self.note(event(actor, self.journal.glimpse(&id)));
+        self.note(event(actor, self.glimpse(actor, &id)));
         swapped
     }
 
     fn write_unheard(&mut self, actor: usize, swap: Swap) {
         let id = swap.id.clone();
         if let Swapped::Done(_) = self.swap(actor, swap) {
-            self.note(Event::WroteUnheard(actor, self.journal.glimpse(&id)));
+            self.note(Event::WroteUnheard(actor, self.glimpse(actor, &id)));
         }
     }
 
@@ -257,15 +294,18 @@ impl World {
         if self.scenario.flaw == Some(Flaw::JournalLosesSyncedWrites) {
             swap.durability = Durability::Relaxed;
         }
+        if self.scenario.loss == Some(Loss::Restore) && self.journals[0].would_take(&swap) {
+            self.backups.push(self.journals[0].clone());
+        }
         let (now, place) = (self.clock.of_journal(), self.trace.events.len());
         let Some(Flaw::Without(rule)) = self.scenario.flaw else {
-            return self.journal.swap(swap, now, actor, place);
+            return self.journal(actor).swap(swap, now, actor, place);
         };
         // A writer that closes a record is told that it did.
         let closing = swap.new.clone().filter(|new| matches!(new.record.state, State::Closed(_)));
-        let old = self.journal.read(&swap.id, now);
+        let old = self.journal(actor).read(&swap.id, now);
         swap.new = swap.new.and_then(|new| without::rewrite(rule, old.as_ref(), new));
-        match self.journal.swap(swap, now, actor, place) {
+        match self.journal(actor).swap(swap, now, actor, place) {
             Swapped::Done(done) if closing.is_some() => {
                 let times = done.map_or(Times { created: now, updated: now, now }, |it| it.times);
                 Swapped::Done(closing.map(|entry| Snapshot { entry, times }))
@@ -274,22 +314,30 @@ impl World {
         }
     }
 
-    /// What a person or a look-up finds at the server just now.
-    pub(super) fn finding(&self, operation: usize) -> Finding {
-        match self.server.effects.iter().find(|effect| effect.operation == operation) {
+    /// What a person or a look-up finds just now of the request whose record it has read. A look-up
+    /// sees its client's account, and a person the one that the record was made for.
+    pub(super) fn finding(&mut self, actor: usize, operation: usize) -> Finding {
+        let creator = self.trace.last_seen_by(actor).expect("it has read a record").creator;
+        let is_person = self.scenario.role(actor) == Role::Person;
+        let account = self.scenario.deploy(if is_person { creator } else { actor }).account();
+        let wanted = (operation, account, self.scenario.role(creator).card());
+        let mut effects = self.server.effects.iter();
+        let finding = match effects.find(|it| (it.operation, it.account, Some(it.card)) == wanted) {
             Some(effect) => {
                 let receipt = http::Response::new(format!("charged card {}", effect.card));
                 Finding::applied_with("found", receipt)
             }
             None => Finding::not_applied("not found"),
-        }
+        };
+        self.note(Event::Found(finding.outcome));
+        finding
     }
 
     pub(super) fn answer_look_up(&mut self, actor: usize, fate: LookUpFate) {
         let Some(Call::LookUp(operation, caller)) = self.take_call(actor) else {
             panic!("actor {actor} is not looking anything up");
         };
-        let _ = caller.send((fate == LookUpFate::Answers).then(|| self.finding(operation)));
+        let _ = caller.send((fate == LookUpFate::Answers).then(|| self.finding(actor, operation)));
     }
 
     pub(super) fn answer_credential(&mut self, actor: usize, fate: CredentialFate) {

@@ -1,9 +1,10 @@
 //! The promises, as conditions on a finished trace. Bounded load is not among them.
 
 mod delivery;
+mod memory;
 mod progress;
 
-use super::scenario::{Kind, Naming, Scenario};
+use super::scenario::{Kind, Naming, Role, Scenario};
 use super::trace::{Event, Report, Sent, Trace};
 use crate::Outcome;
 
@@ -66,7 +67,13 @@ impl History<'_> {
     fn second_effect(&self, place: usize, event: &Event) -> Option<&'static str> {
         match event {
             Event::Effect(sent) => {
-                self.effects(sent.operation, place).next().map(|_| "a second effect")
+                let is_repeat = |(_, first): (usize, &Sent)| {
+                    let (older, newer) =
+                        if first.born <= sent.born { (first, sent) } else { (sent, first) };
+                    self.remembers(newer.actor, newer.born + 1, older)
+                        || self.share_a_first_key(first, sent, place)
+                };
+                self.effects(sent.operation, place).any(is_repeat).then_some("a second effect")
             }
             Event::Sent(sent) if self.scenario.role(sent.actor).is_pass() => {
                 let guarded = matches!(self.scenario.kind, Kind::KeyedPost | Kind::PutIfMatch);
@@ -92,7 +99,9 @@ impl History<'_> {
                 // Only a call creates a record, so neither recovery nor a run that was already
                 // a holder counts as a later call.
                 effects
-                    .any(|(_, effect)| effect.born <= learnt)
+                    .any(|(_, it)| {
+                        it.born <= learnt && self.remembers(report.actor, learnt + 1, it)
+                    })
                     .then_some("NotApplied, but it took effect without a later call")
             }
         }
@@ -101,8 +110,15 @@ impl History<'_> {
     fn unfounded_success(&self, report: &Report, place: usize) -> Option<&'static str> {
         let cards = [self.scenario.role(report.actor).card(), report.receipt];
         let mut effects = self.effects(report.operation, place);
-        (!effects.any(|(_, effect)| cards.iter().flatten().all(|&card| card == effect.card)))
-            .then_some("Applied, but this request has had no effect")
+        // A person may speak of any account.
+        let is_person = self.scenario.role(report.actor) == Role::Person;
+        let account = self.scenario.deploy(report.actor).account();
+        let is_own = |(_, effect): (usize, &Sent)| {
+            cards.iter().flatten().all(|&card| card == effect.card)
+                && (effect.account == account || is_person)
+        };
+        (!effects.any(is_own))
+            .then_some("Applied, but this request has had no effect in this account")
     }
 
     /// The moment at which a `NotApplied` must have been true: the run's last word with the

@@ -1,15 +1,20 @@
 //! Progress: a call fails only for a good reason.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::History;
-use crate::simulation::action::{Action, CredentialFate, JournalFate, LAST_START, RequestFate};
+use super::memory::is_restore;
+use crate::contract::usable;
+use crate::operation::Stuck;
+use crate::simulation::action::{Action, CredentialFate, JournalFate, RequestFate};
 use crate::simulation::clock::Whose;
+use crate::simulation::deploy::Deploy;
 use crate::simulation::scenario::{
-    DEADLINE, Kind, MAX_ATTEMPTS, MAX_BACKOFF, Naming, Role, VALID_FOR,
+    ATTEMPT_TIMEOUT, DEADLINE, Kind, MAX_ATTEMPTS, MAX_BACKOFF, Role, VALID_FOR,
 };
 use crate::simulation::trace::{Event, Glimpse, Report};
-use crate::{Class, Outcome, Verdict};
+use crate::{Class, ErrorKind, Outcome, Verdict};
 
 /// Whether the journal works for this actor, and at last shows it that nothing was applied.
 fn is_confirmed(me: usize, events: &[Event]) -> bool {
@@ -34,14 +39,24 @@ fn journal_fails(me: usize, event: &Event) -> bool {
 
 impl History<'_> {
     fn is_rejection_for(&self, to: usize, event: &Event) -> bool {
-        self.scenario.kind == Kind::KeyedPost
+        self.scenario.class_for(to) == Class::Keyed
             && matches!(*event, Event::Replied { actor, status: status @ 400..500, replayed }
                 if actor == to && (replayed || status == 402))
     }
 
     pub(super) fn needless_failure(&self, place: usize, event: &Event) -> Option<&'static str> {
         match *event {
-            Event::Told(Report { actor, error: Some(_), .. }) => {
+            Event::Wrote(actor, Some(Glimpse { stuck: Some(Stuck::SentElsewhere), .. }))
+                if !self.may_be_sent_elsewhere(actor, place) =>
+            {
+                Some("another journal is blamed for what this one sent")
+            }
+            Event::Told(Report { actor, error: Some(ErrorKind::SentElsewhere), .. })
+                if self.may_be_sent_elsewhere(actor, place) =>
+            {
+                None
+            }
+            Event::Told(Report { actor, error: Some(error), .. }) => {
                 // An actor that makes several passes is judged on each.
                 let start = self.before(place).iter().rposition(|event| match *event {
                     Event::Told(told) => told.actor == actor,
@@ -50,8 +65,15 @@ impl History<'_> {
                 let life = &self.trace.events[start..place];
                 if let Some(heard) = life.iter().position(|event| self.is_answer_for(actor, event))
                 {
-                    let unconfirmed = self.is_rejection_for(actor, &life[heard])
-                        && !is_confirmed(actor, &life[heard..]);
+                    // A replay of a derived key is an answer once the journal has explained it.
+                    let is_replay = matches!(life[heard], Event::Replied { replayed: true, .. });
+                    let is_unexplained = is_replay
+                        && self.scenario.derives_keys()
+                        && error == ErrorKind::Journal
+                        && life[heard..].iter().any(|event| journal_fails(actor, event));
+                    let unconfirmed = is_unexplained
+                        || (self.is_rejection_for(actor, &life[heard])
+                            && !is_confirmed(actor, &life[heard..]));
                     return (!unconfirmed).then_some("the answer arrived, and the call failed");
                 }
                 let excused = self.ran_out(actor, start, place)
@@ -89,11 +111,12 @@ impl History<'_> {
 
     /// Whether this event, in the actor's lifetime, is good reason to end without an answer.
     fn is_lasting(&self, me: usize, event: &Event, end: usize) -> bool {
-        let once_only = self.scenario.kind.class() == Class::NonIdempotent;
+        let once_only = self.scenario.class_for(me) == Class::NonIdempotent;
         match *event {
             _ if journal_fails(me, event) => true,
             Event::Did(Action::Jump(whose, _)) => whose != Whose::Journal,
             Event::Did(Action::ShutDown(actor)) => actor == me,
+            Event::Did(Action::Restore(_)) => true,
             Event::Did(Action::Request(actor, fate)) if actor == me => match fate {
                 RequestFate::BadCertificate => true,
                 RequestFate::Served | RequestFate::Unreachable => false,
@@ -132,22 +155,48 @@ impl History<'_> {
             });
         let other_card =
             own_card.is_some() && own_card != self.scenario.role(record.creator).card();
-        let own_key = matches!(self.scenario.naming, Naming::NamedWithOwnKey | Naming::OwnKeyAlone);
         let is_pass = self.scenario.role(me).is_pass();
         let only_looks_up = matches!(self.scenario.kind, Kind::Put | Kind::Delete);
+        let key_header = |actor| self.scenario.deploy(actor).edition.key_header();
         replaced
-            || (is_pass && (record.is_held_back || only_looks_up))
+            || (is_pass && (record.is_paused || record.stuck.is_some() || only_looks_up))
+            || record.stuck.is_some_and(Stuck::forbids_repeats)
             || match record.outcome {
-                Outcome::NotApplied if other_card => own_key || record.is_closed,
+                Outcome::NotApplied if other_card => {
+                    self.scenario.has_own_key() || record.is_closed
+                }
                 _ if other_card || (found && !record.has_content) => true,
+                _ if self.may_be_foreign(me, record.creator, end) => true,
                 Outcome::Applied | Outcome::NotApplied => false,
-                Outcome::Unknown => match self.scenario.kind.class() {
+                Outcome::Unknown if key_header(me) != key_header(record.creator) => true,
+                Outcome::Unknown => match self.scenario.class_for(me) {
                     Class::NonIdempotent => record.creator != me,
                     _ if self.row_may_have_expired(end) => true,
-                    Class::Keyed => self.key_is_unusable(record, end),
+                    Class::Keyed => self.key_is_unusable(me, record, end),
                     _ => false,
                 },
             }
+    }
+
+    /// Whether these two are not one account, or the journal may not know that they are. It must
+    /// where they have one secret, or where each has a secret that was declared.
+    pub(super) fn may_be_foreign(&self, me: usize, creator: usize, end: usize) -> bool {
+        let [own, other] = [me, creator].map(|actor| self.scenario.deploy(actor));
+        let is_declared = |deploy: Deploy| {
+            let before_start = |event: &&Event| **event != Event::Did(Action::Start(me));
+            let mut earlier = self.trace.events.iter().take_while(before_start);
+            let declares = |actor| {
+                self.scenario.deploy(actor).secret == deploy.secret
+                    && self.journal_of(actor) == self.journal_of(me)
+            };
+            deploy.declares
+                || (earlier.any(|event| matches!(*event, Event::Declared(by) if declares(by)))
+                    && self.scenario.all_agree(|it| it.credential().1)
+                    && !self.before(end).iter().any(is_restore))
+        };
+        let is_one_secret = own.secret == other.secret || self.scenario.auth.has_callback();
+        own.account() != other.account()
+            || !(is_one_secret || (is_declared(own) && is_declared(other)))
     }
 
     /// A worker stores its row's time limit in the record, where it binds every run.
@@ -158,11 +207,20 @@ impl History<'_> {
                 || self.before(end).iter().any(jumped))
     }
 
-    fn key_is_unusable(&self, record: Glimpse, end: usize) -> bool {
+    fn key_is_unusable(&self, me: usize, record: Glimpse, end: usize) -> bool {
         let (bound, times) = (self.scenario.auth.is_bound(), &self.trace.times);
+        let retention = |actor| self.scenario.deploy(actor).edition.retention();
+        let last_start = usable(retention(me).min(retention(record.creator))) - ATTEMPT_TIMEOUT;
+        // A derived key may have been in use under an earlier record.
+        let is_derived = self.scenario.derives_keys();
+        let first_use = self.before(record.born).iter().position(|event| {
+            is_derived && matches!(event, Event::Wrote(..) | Event::WroteUnheard(..))
+        });
+        let earlier = first_use.map_or(Duration::ZERO, |first| times[record.born] - times[first]);
+        let earlier = earlier.min(usable(retention(record.creator)) / 2);
         // A run counts the key's time from its own start, which may be a deadline earlier.
-        times[end] - times[record.born] + DEADLINE >= LAST_START
-            || (bound && self.scenario.cast.contains(&Role::OtherCredential))
+        earlier + times[end] - times[record.born] + DEADLINE >= last_start
+            || (bound && !self.scenario.all_agree(Deploy::credential))
             // A run gets its credential before it claims.
             || (bound && self.before(end).iter().any(is_rotation))
             || self.trace.events[record.born..end].iter().any(|event| match *event {
@@ -187,7 +245,8 @@ impl History<'_> {
                 ))
                 | Event::Read(_, Verdict::Refused | Verdict::Unprocessed) => unexplained -= 1,
                 Event::Did(Action::Journal(_, JournalFate::Works)) => {}
-                Event::Did(Action::Crash(_) | Action::Journal(..)) | Event::LeftJournal(_) => {
+                Event::Did(Action::Crash(_) | Action::Journal(..) | Action::Restore(_))
+                | Event::LeftJournal(_) => {
                     return false;
                 }
                 _ => {}

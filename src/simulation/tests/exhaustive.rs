@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::simulation::deploy::{Deploy, Edition, Secret};
 use crate::simulation::scenario::Role::{self, *};
-use crate::simulation::scenario::{Auth, Execution, Kind, Naming, Scenario};
+use crate::simulation::scenario::{Auth, Execution, Kind, Loss, Naming, Scenario};
 use crate::simulation::search::{Bounds, Schedule, exhaust, in_parallel};
 
 type Variants = fn(&[Role]) -> Vec<Scenario>;
@@ -44,6 +45,37 @@ fn queued_variants(cast: &[Role]) -> Vec<Scenario> {
     let keyed = Scenario::new(Kind::KeyedPost, cast);
     let declined = Scenario { executions: vec![Execution::Declined], ..keyed.clone() };
     vec![keyed, declined, Scenario { has_look_up: true, ..Scenario::new(Kind::PlainPost, cast) }]
+}
+
+/// The first actor has the usual secret, contract and journal, and the others do not.
+fn redeployed_variants(cast: &[Role]) -> Vec<Scenario> {
+    let (usual, declared) = (Deploy::default(), Deploy { declares: true, ..Deploy::default() });
+    let secrets = [Secret::Rotated, Secret::OfAnotherAccount, Secret::OfTestMode];
+    let secrets = secrets.map(|secret| (usual, Deploy { secret, ..usual }));
+    let editions = Edition::ALL[1..].iter().map(|&edition| (usual, Deploy { edition, ..usual }));
+    let rotated = (declared, Deploy { secret: Secret::Rotated, ..declared });
+    let scenario = |(first, later)| Scenario {
+        deploys: [vec![first], vec![later; cast.len()]].concat(),
+        producer: first,
+        ..Scenario::new(Kind::KeyedPost, cast)
+    };
+    secrets.into_iter().chain(editions).chain([rotated]).map(scenario).collect()
+}
+
+/// A journal that is lost or restored, under a server that marks replays and one that does not.
+fn forgetful_variants(cast: &[Role]) -> Vec<Scenario> {
+    let keyed = Scenario::new(Kind::KeyedPost, cast);
+    let lost = Deploy { journal: 1, ..Deploy::default() };
+    let deploys = [vec![Deploy::default()], vec![lost; cast.len()]].concat();
+    let losses =
+        [Scenario { deploys, ..keyed.clone() }, Scenario { loss: Some(Loss::Restore), ..keyed }];
+    let unmarked = losses.clone().map(|loss| Scenario { marks_replays: false, ..loss });
+    [losses, unmarked].concat()
+}
+
+fn rebound_variants(cast: &[Role]) -> Vec<Scenario> {
+    let rebound = |queued| Scenario { loss: Some(Loss::Rebind), ..queued };
+    queued_variants(cast).into_iter().map(rebound).collect()
 }
 
 const ON_A_ROW: &[&[Role]] = &[
@@ -97,6 +129,27 @@ fn one_worker_with_two_faults() {
 #[test]
 fn two_on_a_row_with_one_fault() {
     check(queued_variants, ON_A_ROW, Bounds { faults: 1, preemptions: 0 });
+}
+
+#[test]
+fn another_secret_or_contract_with_one_fault() {
+    let casts: &[&[Role]] = &[&[Call, Call], &[Call, Recovery], &[Worker]];
+    check(redeployed_variants, casts, Bounds { faults: 1, preemptions: 0 });
+}
+
+#[test]
+fn a_journal_that_forgets_with_one_fault() {
+    check(forgetful_variants, &TWO[..3], Bounds { faults: 1, preemptions: 1 });
+    check(rebound_variants, &[&[Worker, Canceller]], Bounds { faults: 1, preemptions: 0 });
+}
+
+#[test]
+#[ignore = "takes minutes even when optimised"]
+fn wider_bounds_across_deploys() {
+    check(redeployed_variants, TWO, Bounds { faults: 2, preemptions: 0 });
+    check(redeployed_variants, ON_A_ROW, Bounds { faults: 1, preemptions: 0 });
+    check(forgetful_variants, TWO, Bounds { faults: 2, preemptions: 1 });
+    check(rebound_variants, ON_A_ROW, Bounds { faults: 1, preemptions: 1 });
 }
 
 #[test]

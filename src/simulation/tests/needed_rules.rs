@@ -2,8 +2,9 @@
 
 use crate::simulation::action::Action::{self, *};
 use crate::simulation::action::JournalFate::Works;
-use crate::simulation::action::PAST_THE_MARGIN;
 use crate::simulation::action::RequestFate::*;
+use crate::simulation::action::{PAST_THE_MARGIN, PAST_THE_RETENTION};
+use crate::simulation::deploy::{Deploy, Secret};
 use crate::simulation::promises::Promise::{self, *};
 use crate::simulation::scenario::Role::*;
 use crate::simulation::scenario::{Execution, Flaw, Kind, Rule, Scenario};
@@ -32,7 +33,7 @@ fn merged_holders_get_an_id_that_no_run_has() {
     let first_stalls = &[Start(0), Stall(0), Journal(0, Works)];
     let joins = |run| [Start(run), Journal(run, Works), Journal(run, Works)];
     let second_is_applied_and_dies = &[Request(1, ReplyLost), Crash(1), Wait(PAST_THE_MARGIN)];
-    let third_is_refused = &[Request(2, Unauthorized), Journal(2, Works)];
+    let third_is_refused = &[Request(2, Unauthorized), Journal(2, Works), Wait(PAST_THE_RETENTION)];
     assert_needed_in(
         Scenario::new(Kind::KeyedPost, &[Call, Call, Call]),
         &[first_stalls, &joins(1), second_is_applied_and_dies, &joins(2), third_is_refused],
@@ -65,8 +66,9 @@ fn deliver_says_unknown_while_the_row_is_open() {
 }
 
 #[test]
-fn a_row_expires_before_its_record_can() {
-    assert_needed(Rule::RowsExpireBeforeRecords, AtMostOnce);
+fn a_pruned_name_is_remembered() {
+    assert_needed(Rule::PruningLeavesTombstones, AtMostOnce);
+    assert_needed(Rule::PruningLeavesTombstones, CommittedMeansDelivered);
 }
 
 #[test]
@@ -75,16 +77,64 @@ fn only_a_closed_record_ends_a_row_as_not_applied() {
 }
 
 #[test]
-fn closed_is_a_state_that_no_release_takes_for_a_rejection() {
+fn a_closed_name_is_not_taken_over_like_a_rejected_one() {
     assert_needed(Rule::ClosedIsAStateOfItsOwn, CommittedMeansDelivered);
-}
-
-#[test]
-fn an_old_row_without_a_record_proves_nothing() {
-    assert_needed(Rule::OldRowsProveNothing, CommittedMeansDelivered);
 }
 
 #[test]
 fn a_row_waits_while_another_request_has_its_name() {
     assert_needed(Rule::RowWaitsForAnotherRequest, CommittedMeansDelivered);
+}
+
+#[test]
+fn a_record_knows_whose_it_is() {
+    assert_needed(Rule::RecordKnowsItsOwner, AtMostOnce);
+    assert_needed(Rule::RecordKnowsItsOwner, TrueReports);
+}
+
+#[test]
+fn a_record_is_compared_by_the_contract_that_it_was_made_under() {
+    assert_needed(Rule::RecordKeepsItsComparison, Progress);
+}
+
+#[test]
+fn the_journal_learns_which_secrets_are_one_account() {
+    let declared = Deploy { declares: true, ..Deploy::default() };
+    let deploys = vec![Deploy::default(), declared, Deploy { secret: Secret::Rotated, ..declared }];
+    let scenario = Scenario { deploys, ..Scenario::new(Kind::KeyedPost, &[Call, Call]) };
+    assert_needed_in(scenario, &[], Rule::JournalLearnsAccounts, Progress);
+}
+
+#[test]
+fn a_row_knows_its_producers_account() {
+    assert_needed(Rule::RowKnowsItsProducer, CommittedMeansDelivered);
+}
+
+#[test]
+fn a_first_key_is_derived() {
+    assert_needed(Rule::FirstKeyIsDerived, AtMostOnce);
+}
+
+#[test]
+fn a_first_key_is_kept_after_a_refusal_that_may_pass() {
+    let lost = Deploy { journal: 1, ..Deploy::default() };
+    let deploys = vec![Deploy::default(), lost, lost];
+    let first_is_applied = &[Start(0), Journal(0, Works), Request(0, Served), Journal(0, Works)];
+    assert_needed_in(
+        Scenario { deploys, ..Scenario::new(Kind::KeyedPost, &[Call, Call]) },
+        &[first_is_applied, &[Start(1), Journal(1, Works), Request(1, Unauthorized)]],
+        Rule::FirstKeyOutlivesAPassingRefusal,
+        AtMostOnce,
+    );
+}
+
+#[test]
+fn a_spent_first_key_is_not_used_again() {
+    assert_needed(Rule::SpentKeyIsRemembered, Progress);
+}
+
+#[test]
+fn a_rebind_puts_its_rows_in_doubt() {
+    assert_needed(Rule::RebindPutsRowsInDoubt, AtMostOnce);
+    assert_needed(Rule::RebindPutsRowsInDoubt, CommittedMeansDelivered);
 }

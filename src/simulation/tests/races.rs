@@ -4,10 +4,11 @@ use crate::ErrorKind::{self, NotFound, OtherRun};
 use crate::JournalErrorKind;
 use crate::Outcome::{self, *};
 use crate::simulation::action::Action::{self, *};
-use crate::simulation::action::CredentialFate::Same;
+use crate::simulation::action::CredentialFate::{self, Same};
 use crate::simulation::action::JournalFate::*;
 use crate::simulation::action::RequestFate::*;
 use crate::simulation::action::{PAST_THE_MARGIN, PAST_THE_RETENTION};
+use crate::simulation::deploy::{Deploy, Secret};
 use crate::simulation::executor::Simulation;
 use crate::simulation::scenario::Role::{self, *};
 use crate::simulation::scenario::{Auth, Execution, Kind, Scenario};
@@ -20,6 +21,8 @@ const C: usize = 2;
 
 const A_CLAIMS: &[Action] = &[Start(A), Journal(A, Works)];
 const B_JOINS: &[Action] = &[Start(B), Journal(B, Works), Journal(B, Works)];
+/// It reads the accounts first.
+const B_LISTS: &[Action] = &[Start(B), Journal(B, Works), Journal(B, Works)];
 
 fn charges(cast: &[Role]) -> Scenario {
     Scenario::new(Kind::KeyedPost, cast)
@@ -64,7 +67,8 @@ impl Schedule {
 #[test]
 fn a_repeated_release_spares_a_newer_record_of_the_name() {
     let release_lands = &[Request(A, Unauthorized), Journal(A, LandsButFails)];
-    let b_charges = &[Start(B), Journal(B, Works), Request(B, ReplyLost), Crash(B)];
+    let b_charges =
+        &[Start(B), Journal(B, Works), Journal(B, Works), Request(B, ReplyLost), Crash(B)];
     let race =
         race(charges(&[Call, Call]), &[A_CLAIMS, release_lands, b_charges, &[Journal(A, Works)]]);
     race.assert_ends(A, 1, Unknown, Some(OtherRun));
@@ -98,7 +102,7 @@ fn a_run_that_stalls_until_its_key_has_expired_sends_nothing() {
 
 #[test]
 fn recovery_sends_nothing_for_a_record_that_was_released_after_it_was_listed() {
-    let lists: &[Action] = &[Start(B), Journal(B, Works)];
+    let lists = B_LISTS;
     let lists_and_reads = &[lists, &[Journal(B, Works)]].concat();
     for recovery in [lists, lists_and_reads] {
         let a_releases = &[Request(A, Unauthorized), Journal(A, Works)];
@@ -123,7 +127,8 @@ fn a_late_rejection_does_not_deny_that_a_second_card_was_charged() {
 fn a_run_that_is_slow_to_bind_its_credential_is_not_given_a_second_cards_receipt() {
     let looks_and_asks = |run| [Start(run), Journal(run, Works), Credential(run, Same)];
     let a_claims = &[&looks_and_asks(A)[..], &[Journal(A, Works)]].concat();
-    let b_joins = &[B_JOINS, &[Journal(B, Works), Credential(B, Same)]].concat();
+    // It asks once for its mode, and once for the request.
+    let b_joins = &[&looks_and_asks(B)[..], &B_JOINS[1..], &[Credential(B, Same)]].concat();
     let sends = |run| [Journal(run, Works), Request(run, Served), Journal(run, Works)];
     let c_claims = &[&looks_and_asks(C)[..], &[Journal(C, Works), Journal(C, Works)]].concat();
     let scenario = Scenario { auth: Auth::BoundCallback, ..declined(&[Call, Call, SecondCard]) };
@@ -177,14 +182,14 @@ fn a_run_in_doubt_records_what_it_last_heard() {
     let simulation = paused(Scenario::new(Kind::PlainPost, &[Call]), &[A_CLAIMS, doubts]);
     let world = simulation.world();
     let record =
-        world.journal.list_pending(world.clock.of_journal()).records.remove(0).record.unwrap();
+        world.journals[0].list_pending(world.clock.of_journal()).records.remove(0).record.unwrap();
     assert_eq!(record.open().unwrap().last_heard.as_ref().unwrap().status, Some(503));
 }
 
 #[test]
 fn a_person_who_looked_before_a_late_request_arrived_cannot_free_the_name() {
-    let looks = &[Crash(A), Start(B), Journal(B, Works)];
-    let race = race(charges(&[Call, Person]), &[A_CLAIMS, looks, &[Wait(PAST_THE_MARGIN)]]);
+    let race =
+        race(charges(&[Call, Person]), &[A_CLAIMS, &[Crash(A)], B_LISTS, &[Wait(PAST_THE_MARGIN)]]);
     assert!(race.trace.events.contains(&Event::NotResolved(JournalErrorKind::Changed)), "{race}");
     race.assert_ends(C, 1, Applied, None);
 }
@@ -216,4 +221,54 @@ fn an_onlooker_does_not_keep_the_name_of_a_write_that_never_connected() {
     race.assert_ends(A, 1, NotApplied, Some(ErrorKind::NotRetryable));
     race.assert_ends(B, 0, Unknown, Some(ErrorKind::NotRepeatable));
     race.assert_ends(C, 1, Applied, None);
+}
+
+#[test]
+fn a_callback_that_fails_once_when_asked_for_its_mode_is_asked_again() {
+    let a_claims = &[Start(A), Journal(A, Works), Credential(A, Same), Journal(A, Works)];
+    let a_is_unsure = &[Request(A, ReplyLost), Crash(A)];
+    let b_fails = &[Start(B), Journal(B, Works), Credential(B, CredentialFate::Fails)];
+    let scenario = Scenario { auth: Auth::Callback, ..charges(&[Call, Call]) };
+    race(scenario, &[a_claims, a_is_unsure, b_fails]).assert_ends(B, 1, Applied, None);
+}
+
+#[test]
+fn a_refusal_that_another_holder_got_is_not_blamed_on_another_journal() {
+    let b_is_refused = &[Request(B, Served), Journal(B, Works)];
+    let scenario = Scenario { executions: vec![Execution::Invalid], ..charges(&[Call, Call]) };
+    race(scenario, &[A_CLAIMS, B_JOINS, b_is_refused]).assert_ends(A, 1, NotApplied, None);
+}
+
+#[test]
+fn a_replay_that_the_journal_fails_to_explain_is_blamed_on_that_failure() {
+    let a_hears_a_replay = &[Request(B, Served), Request(A, Served), Journal(A, Fails)];
+    let race = race(charges(&[Call, Call]), &[A_CLAIMS, B_JOINS, a_hears_a_replay]);
+    race.assert_ends(A, 1, Unknown, Some(ErrorKind::Journal));
+}
+
+#[test]
+fn a_call_after_a_lost_journal_charges_nothing_and_says_why_if_the_replay_is_marked() {
+    for (marks_replays, outcome, error) in
+        [(true, Unknown, Some(ErrorKind::SentElsewhere)), (false, Applied, None)]
+    {
+        let deploys = vec![Deploy::default(), Deploy { journal: 1, ..Deploy::default() }];
+        let race = race(Scenario { deploys, marks_replays, ..charges(&[Call]) }, &[]);
+        race.assert_ends(A, 1, Applied, None);
+        race.assert_ends(B, 1, outcome, error);
+    }
+}
+
+#[test]
+fn another_secret_gets_the_answer_only_if_both_are_declared_as_one_account() {
+    for declares in [false, true] {
+        for secret in [Secret::Rotated, Secret::OfAnotherAccount, Secret::OfTestMode] {
+            let first = Deploy { declares, ..Deploy::default() };
+            let deploys = vec![first, Deploy { secret, ..first }];
+            let race = race(Scenario { deploys, ..charges(&[Call]) }, &[]);
+            match declares && secret == Secret::Rotated {
+                true => race.assert_ends(B, 0, Applied, None),
+                false => race.assert_ends(B, 0, Unknown, Some(ErrorKind::CredentialChanged)),
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::simulation::action::{Action, CredentialFate, JournalFate, RequestFate};
 use crate::simulation::clock::{Jump, Whose};
+use crate::simulation::deploy::{Account, Edition};
 use crate::simulation::scenario::{Auth, Kind, Naming, Role, Scenario};
 use crate::simulation::search::{Schedule, in_parallel};
 use crate::simulation::trace::{Event, Glimpse};
@@ -22,15 +23,6 @@ fn random_schedules_keep_the_promises() {
     let seeds = seeds();
     in_parallel(seeds.clone(), |seed| Schedule::random(seed, None).assert_promises_kept());
     println!("seeds {seeds:?} keep the promises");
-}
-
-/// In the first, the journal's clock steps back under a worker. In the second, a suspend outlasts
-/// the deadlines of two runs, whose holders a third then merges.
-#[test]
-fn rare_schedules_keep_the_promises() {
-    for seed in [424_291, 1_264_770] {
-        Schedule::random(seed, None).assert_promises_kept();
-    }
 }
 
 #[test]
@@ -95,7 +87,13 @@ fn faults(goals: &mut Goals) {
     });
     let jumps = pairs(&Whose::ALL, &self::Jump::ALL).into_iter().map(|(who, to)| Jump(who, to));
     let waits = crate::simulation::action::WAITS;
-    let on_all = jumps.chain(waits.map(Wait)).chain([Suspend(waits[4]), PowerCut, Prune]);
+    let on_all = jumps.chain(waits.map(Wait)).chain([
+        Suspend(waits[4]),
+        PowerCut,
+        Prune,
+        Restore(0),
+        Rebind,
+    ]);
     goals.each("fault", on_all, |fault, _, event| event == Event::Did(fault));
 }
 
@@ -111,7 +109,7 @@ fn endings(goals: &mut Goals) {
         scenario.kind == kind
             && matches!(event, Event::Told(told) if told.error.is_none() && told.outcome == outcome)
     });
-    let roles = [SecondCard, OtherCredential, Recovery, Resume, Person];
+    let roles = [SecondCard, Recovery, Resume, Person];
     goals.each("role", pairs(&roles, &answers), |(role, outcome), scenario, event| {
         scenario.naming == Naming::Named
             && matches!(event, Event::Told(told)
@@ -135,6 +133,7 @@ fn endings(goals: &mut Goals) {
         NotFound,
         Shutdown,
         Paused,
+        SentElsewhere,
     ];
     goals.each(
         "stop",
@@ -151,7 +150,8 @@ fn deliveries(goals: &mut Goals) {
     goals.each("heard", hearers, |(role, outcome), scenario, event| {
         matches!(event, Event::Heard(it) if (scenario.role(it.actor), it.outcome) == (role, outcome))
     });
-    let kinds = [Cancelled, Expired, Mismatch, NotRepeatable, NotRetryable, Paused, Queued, TooOld];
+    let kinds = [Cancelled, Expired, Mismatch, NotRepeatable, NotRetryable, Paused, Queued];
+    let kinds = kinds.into_iter().chain([TooOld, SentElsewhere, CredentialChanged]);
     goals.each(
         "heard",
         kinds,
@@ -171,6 +171,16 @@ fn states(goals: &mut Goals) {
         verdicts,
         |verdict, _, event| matches!(event, Event::Read(_, read) if read == verdict),
     );
+    goals.each(
+        "effect",
+        Account::ALL,
+        |account, _, event| matches!(event, Event::Effect(sent) if sent.account == account),
+    );
+    goals.each("answer under", Edition::ALL, |edition, scenario, event| {
+        scenario.deploy(0).edition != edition
+            && matches!(event, Event::Told(told)
+                if told.receipt.is_some() && scenario.deploy(told.actor).edition == edition)
+    });
     goals.each("holders", 1..=3, |count, _, event| {
         matches!(event, Event::Wrote(_, Some(Glimpse { holders, .. })) if holders == count)
     });
