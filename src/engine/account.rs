@@ -44,7 +44,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         if is_of_use {
             let limit = run.policy.attempt_timeout.min(claim.grace());
             let answer = self.ask(run, &run.request, false, limit).await?;
-            let answer = answer.map_err(|failure| Stop::NoCredentials(failure.cause))?;
+            let answer = answer.map_err(Stop::NoCredentials)?;
             self.note_secrets(run, &Secrets::with_callback(run, answer))?;
         }
         if let Err(Foreign::Account { .. }) = owns() {

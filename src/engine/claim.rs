@@ -21,7 +21,7 @@ use crate::types::headers::replace_trace_context;
 use crate::types::request::SharedRequest;
 use crate::types::response::Answer;
 use crate::types::runtime::Runtime;
-use crate::{ErrorKind, JournalErrorKind, Outcome};
+use crate::{ErrorKind, JournalErrorKind, Obstacle, Outcome};
 
 /// How often a worker asks a journal that is away to record the end of its run.
 const WORKER_PATIENCE: Duration = Duration::from_secs(1);
@@ -187,27 +187,28 @@ impl<'a, R: Runtime> Claim<'a, R> {
         Ok(self.handle.apply(self.time_left(), Durability::Synced, bind).await??)
     }
 
-    /// For a first send that was answered as a repeat. Says whether no other holder can have sent
-    /// it, and so ends the claim. If the journal fails, nobody can say that one has.
-    pub(super) async fn note_if_sent_elsewhere<B>(&mut self, so_far: &Attempts<B>) -> bool {
-        let (Some(&Held { holder, .. }), Some(reply)) = (self.held(), &so_far.last_reply) else {
-            return false;
-        };
+    /// For a first send that was answered as a repeat. Unless the journal shows that another holder
+    /// may have sent it, this ends the claim and says why the run must stop.
+    pub(super) async fn note_if_sent_elsewhere<B>(&mut self, so_far: &Attempts<B>) -> Option<Stop> {
+        let (&Held { holder, .. }, reply) = self.held().zip(so_far.last_reply.as_ref())?;
         let (answer, verdict) = (self.run.contract.without_secrets(&reply.answer), reply.verdict);
         let events = &so_far.events;
         let rule = |found: Option<&Snapshot>| {
-            rules::sent_elsewhere(found, holder, || Replay::new(answer.clone(), verdict))
+            rules::sent_elsewhere(found, holder, verdict, || Replay::new(answer.clone(), verdict))
                 .noting(events.clone())
         };
         // Whatever the reply says, dropping the run must not free the name.
         let was_in_doubt = std::mem::replace(&mut self.in_doubt, true);
-        let is_noted =
-            self.handle.apply(self.grace(), Durability::Synced, rule).await.unwrap_or(true);
-        match is_noted {
-            true => self.state = State::NotHeld,
-            false => self.in_doubt = was_in_doubt,
-        }
-        is_noted
+        let stop = match self.handle.apply(self.grace(), Durability::Synced, rule).await {
+            Ok(true) => Stop::Blocked(Obstacle::SentElsewhere),
+            Err(error) => Stop::Journal(error),
+            Ok(false) => {
+                self.in_doubt = was_in_doubt;
+                return None;
+            }
+        };
+        self.state = State::NotHeld;
+        Some(stop)
     }
 
     /// If this fails the record stays open, which is safe.

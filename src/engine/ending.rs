@@ -108,7 +108,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                 return found.entry.result(so_far.report).map(Finished::from);
             }
             (Stop::Denied(_, outcome), ..) => *outcome,
-            (Stop::Blocked(_) | Stop::Foreign(_) | Stop::NoCredentials(_), ..) => Outcome::Unknown,
+            (Stop::Blocked(_) | Stop::Foreign(_), ..) => Outcome::Unknown,
             // A claim that failed may have been written, or may yet be.
             (.., Some(unconfirmed)) => match claim.release(unconfirmed).await {
                 Ok(Released::Last) => Outcome::NotApplied,

@@ -144,9 +144,9 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             let decision = decide(&situation, |ceiling| self.runtime.jitter(ceiling));
             self.remember(run, claim.as_deref_mut(), &mut so_far, (tried, decision));
             if let Some(claim) = claim.as_deref_mut().filter(|_| is_suspect)
-                && Box::pin(claim.note_if_sent_elsewhere(&so_far)).await
+                && let Some(stop) = Box::pin(claim.note_if_sent_elsewhere(&so_far)).await
             {
-                break Some(Stop::Blocked(Obstacle::SentElsewhere));
+                break Some(stop);
             }
             match decision {
                 Decision::Answer => break None,

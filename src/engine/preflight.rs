@@ -72,7 +72,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         if let Some(claim) = claim.as_deref_mut().filter(|claim| claim.held().is_none())
             && (!may_wait || Box::pin(self.is_on_record(run, claim, so_far)).await?)
         {
-            self.take(claim).await?;
+            self.take(claim, so_far).await?;
         }
         let secrets = match may_wait {
             true => Box::pin(self.wait_and_claim(run, claim.as_deref_mut(), so_far)).await?,
@@ -128,7 +128,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             let Some(claim) = claim.as_deref_mut().filter(|claim| claim.held().is_none()) else {
                 return Ok(secrets);
             };
-            self.take(claim).await?;
+            self.take(claim, so_far).await?;
             // If the record has another request or key for it, that is what must be signed.
             if claim.held().is_none_or(|held| held.request.is_none()) {
                 return Ok(secrets);
@@ -156,7 +156,11 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         Ok(record.is_some_and(|it| it.is_open() || it.is_final() || recorded.subject.is(it)))
     }
 
-    async fn take(&self, claim: &mut Claim<'_, R>) -> Result<(), Stop> {
+    async fn take(
+        &self,
+        claim: &mut Claim<'_, R>,
+        so_far: &Attempts<T::Body>,
+    ) -> Result<(), Withheld<T::Body>> {
         if self.lifecycle.is_stopping() {
             return Err(ErrorKind::Shutdown.into());
         }
@@ -165,11 +169,30 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             declared.unwrap_or_else(|| Err(write_too_slow()))?;
             self.settings.has_declared.store(true, Relaxed);
         }
-        match claim.take().await {
-            Err(Stop::Foreign(_)) => Box::pin(self.introduce(claim)).await?,
-            taken => return taken,
+        // The callback's mode may be needed before the record is seen, and the accounts after.
+        for _ in 0..2 {
+            match claim.take().await {
+                Err(Stop::Foreign(_)) => {}
+                taken => return Ok(taken?),
+            }
+            match Box::pin(self.introduce(claim)).await {
+                Err(Stop::NoCredentials(failure)) => {
+                    return Err(self.without_credentials(failure, claim.run, so_far));
+                }
+                introduced => introduced?,
+            }
         }
-        Box::pin(claim.take()).await
+        Ok(Box::pin(claim.take()).await?)
+    }
+
+    fn without_credentials(
+        &self,
+        failure: FaultWithCause,
+        run: &Run,
+        so_far: &Attempts<T::Body>,
+    ) -> Withheld<T::Body> {
+        let began = so_far.attempt_began().unwrap_or_else(|| self.runtime.now());
+        Withheld::NoCredentials(Box::new(Tried::not_sent(failure, began, run, so_far)))
     }
 
     async fn secrets<'r>(
@@ -184,14 +207,8 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let now = self.runtime.now();
         let limit = self.limits(run, claim, now, now)?.timeout;
         let request = request_of(run, claim, so_far);
-        let answer = match self.ask(run, request, so_far.token_rejected(), limit).await? {
-            Ok(answer) => answer,
-            Err(failure) => {
-                let began = so_far.attempt_began().unwrap_or_else(|| self.runtime.now());
-                let tried = Tried::not_sent(failure, began, run, so_far);
-                return Err(Withheld::NoCredentials(Box::new(tried)));
-            }
-        };
+        let answer = self.ask(run, request, so_far.token_rejected(), limit).await?;
+        let answer = answer.map_err(|failure| self.without_credentials(failure, run, so_far))?;
         let checked = answer.check(run.contract, run.scheme.as_ref());
         checked.map_err(|bad| Stop::with_detail(ErrorKind::Credentials, bad))?;
         let secrets = Secrets::with_callback(run, answer);

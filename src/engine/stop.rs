@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use super::run::Problem;
 use crate::operation::identity::Foreign;
-use crate::{BoxError, Error, ErrorKind, JournalError, Obstacle, Outcome};
+use crate::transport::FaultWithCause;
+use crate::{Error, ErrorKind, JournalError, Obstacle, Outcome};
 
 pub(super) enum Stop {
     /// The record already holds this request's outcome.
@@ -17,7 +18,7 @@ pub(super) enum Stop {
     Denied(ErrorKind, Outcome),
     Journal(JournalError),
     /// The credentials callback failed when it was asked for its mode.
-    NoCredentials(Option<BoxError>),
+    NoCredentials(FaultWithCause),
     /// With a detail of our own making, for the message.
     Other(ErrorKind, Option<String>),
 }
@@ -34,10 +35,10 @@ impl Stop {
             Self::Blocked(obstacle) => obstacle.explain(error),
             Self::Foreign(why) => error.with_kind(ErrorKind::CredentialChanged).with_detail(why),
             Self::Journal(cause) => error.with_kind(ErrorKind::Journal).because(cause),
-            Self::NoCredentials(cause) => error
+            Self::NoCredentials(failure) => error
                 .with_kind(ErrorKind::Credentials)
                 .with_detail(Foreign::ModeUnknown)
-                .with_cause(cause),
+                .with_cause(failure.cause),
             Self::Denied(kind, _) | Self::Other(kind, None) => error.with_kind(kind),
             Self::Other(kind, Some(detail)) => error.with_kind(kind).with_detail(detail),
         }

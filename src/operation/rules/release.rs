@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::quiet::time_until_quiet;
-use crate::Class;
 use crate::operation::{
     Closure, Entry, Event, FirstKey, Generation, HolderId, LastHeard, Open, Record, Replay,
     Settled, Snapshot, State, Step, Stuck,
 };
 use crate::types::response::Answer;
+use crate::{Class, Verdict};
 
 /// The server's last word on a key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,10 +54,15 @@ pub(super) fn with_strays(settled: Settled, found: &Snapshot, open: &Open) -> Se
 pub(crate) fn sent_elsewhere(
     found: Option<&Snapshot>,
     holder: HolderId,
+    verdict: Verdict,
     replay: impl FnOnce() -> Option<Replay>,
 ) -> Step<bool> {
     let is_alone = |&(found, open): &(&Snapshot, &Open)| {
-        open.holders.len() == 1 && matches!(found.record().first_key, FirstKey::InUse(_))
+        // A holder that has left may have been the first to get this failure.
+        let may_be_ours = open.spent_key && verdict != Verdict::Applied;
+        open.holders.len() == 1
+            && !may_be_ours
+            && matches!(found.record().first_key, FirstKey::InUse(_))
     };
     let Some((found, _)) = held(found, holder).filter(is_alone) else { return Step::Leave(false) };
     let entry = found.worked_on(|open| {

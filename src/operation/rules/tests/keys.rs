@@ -61,15 +61,15 @@ fn after_anything_else_a_names_keys_are_random_even_once_it_is_pruned() {
 #[test]
 fn a_replay_is_another_journals_only_for_the_one_holder_of_a_derived_key() {
     let (contract, (alone, holder)) = (keyed(), opened(&derived("1")));
-    let stuck = alone.after(|it| sent_elsewhere(it, holder, || None));
+    let stuck = alone.after(|it| sent_elsewhere(it, holder, crate::Verdict::Applied, || None));
     let again = left(claim(Some(&stuck), &run(&contract), &derived("1")));
     assert!(matches!(again, Admission::Blocked(Obstacle::SentElsewhere)));
     left(retry(Some(&stuck)));
 
     let shared = alone.after(|it| claim(it, &run(&contract), &derived("1")));
-    assert!(!left(sent_elsewhere(Some(&shared), holder, || None)));
+    assert!(!left(sent_elsewhere(Some(&shared), holder, crate::Verdict::Applied, || None)));
     let (random, holder) = opened(&charge());
-    assert!(!left(sent_elsewhere(Some(&random), holder, || None)));
+    assert!(!left(sent_elsewhere(Some(&random), holder, crate::Verdict::Applied, || None)));
 }
 
 #[test]
