@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use super::claim::Claim;
 use super::lifecycle::Phase;
 use super::run::Run;
-use super::{Advanced, Engine};
+use super::{Absence, Advanced, Engine};
 use crate::journal::Durability;
 use crate::operation::rules::{self, Look, Looked, Role};
 use crate::operation::{Open, Record, Snapshot, Stuck};
@@ -31,12 +31,17 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let (recorded, claimed, call) = (claim.recorded, claim.claimed, error.report().clone());
         // A stream matches no record, not even the one that it made.
         let is_own = |it: &Record| recorded.is(it) || Some(it.revision.generation) == claimed;
-        let finding = self.find(claim, &is_own).await;
-        let was_freed = finding.as_ref().is_some_and(|it| it.outcome == Outcome::NotApplied);
+        let (finding, absence) = match self.find(claim, &is_own).await {
+            Some((Looked::TooEarly, _)) => (None, Absence::TooEarly),
+            Some((_, finding)) if finding.outcome == Outcome::NotApplied => {
+                (None, Absence::Recorded)
+            }
+            found => (found.map(|(_, finding)| finding), Absence::NotShown),
+        };
         let is_applied =
             |it: &&Snapshot| it.record().outcome() == Outcome::Applied && is_own(it.record());
         let result = match (finding, claim.handle.seen.as_ref().filter(is_applied)) {
-            _ if was_freed => Err(error.with_outcome(Outcome::NotApplied)),
+            _ if absence == Absence::Recorded => Err(error.with_outcome(Outcome::NotApplied)),
             // The caller gets the answer even where the journal may not hold it.
             (Some(Finding { answer: Some(answer), .. }), _) => {
                 Ok(Response::recalled(answer, Verdict::Applied, Outcome::Applied, call))
@@ -45,16 +50,16 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             (_, Some(applied)) => applied.entry.result(call),
             (_, None) => Err(error),
         };
-        Advanced { ending: result.map(Into::into), was_freed }
+        Advanced { ending: result.map(Into::into), absence }
     }
 
-    /// Reads the record, then looks, and then writes on the revision that it read. It gives only a
-    /// finding that is in the journal.
+    /// Reads the record, then looks, and then writes on the revision that it read. It gives a
+    /// finding that is in the journal, or that came too early.
     async fn find(
         &self,
         claim: &mut Claim<'_, R>,
         is_own: &(impl Fn(&Record) -> bool + Sync),
-    ) -> Option<Finding> {
+    ) -> Option<(Looked, Finding)> {
         let (run, id) = (claim.run, &claim.recorded.id);
         let time_left = || run.time_left(self.runtime.now());
         if self.lifecycle.is_stopping() || time_left().is_zero() {
@@ -67,8 +72,8 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         self.introduce(claim).await.ok().filter(|()| is_own(read.record()))?;
         let operation = Operation::read(id.clone(), read.clone(), Some(&self.settings.resumer()));
 
-        let why_not = match self.ask_look_up(operation, time_left()).await? {
-            Err(why) => why,
+        let (why_not, too_early) = match self.ask_look_up(operation, time_left()).await? {
+            Err(why) => (why, None),
             Ok(finding) => {
                 let finding = finding.without_secrets(run.contract);
                 let (quiet_period, keep) = (self.settings.quiet_period, self.settings.keep_settled);
@@ -87,7 +92,9 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                     )
                     .ok()?
                 {
-                    Looked::TooEarly => "it found nothing, but a request could still arrive",
+                    Looked::TooEarly => {
+                        ("it found nothing, but a request could still arrive", Some(finding))
+                    }
                     Looked::Ignored => return None,
                     Looked::Recorded => {
                         tracing::info!(
@@ -95,7 +102,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                             onceward.outcome = finding.outcome.label(),
                             "operation resolved by a look-up"
                         );
-                        return Some(finding);
+                        return Some((Looked::Recorded, finding));
                     }
                 }
             }
@@ -103,7 +110,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         // It is only for the history.
         let note = |found: Option<&_>| rules::note_look(found, &read, why_not);
         let _ = claim.handle.apply(claim.grace(), Durability::Relaxed, note).await;
-        None
+        too_early.map(|finding| (Looked::TooEarly, finding))
     }
 
     /// `None` if the client is shut down first. The error is for the history, and so does not quote

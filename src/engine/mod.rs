@@ -66,8 +66,17 @@ type Ending<T> = Result<Finished<<T as Transport>::Body>, Error>;
 
 struct Advanced<T: Transport> {
     ending: Ending<T>,
-    /// Whether the look-up has found it not applied, so that its name is free.
-    was_freed: bool,
+    absence: Absence,
+}
+
+/// Whether the look-up has found it not applied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Absence {
+    NotShown,
+    /// It has, but a request could still arrive.
+    TooEarly,
+    /// Its name is free.
+    Recorded,
 }
 
 impl<T: Transport, R: Runtime> Engine<T, R> {
@@ -101,10 +110,12 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let Some(mut claim) = self.claim_for(run, None) else {
             return self.run(run, None, Attempts::new(run.report())).await;
         };
-        let Advanced { ending, was_freed } =
+        let Advanced { ending, absence } =
             self.advance(&mut claim, Attempts::new(run.report())).await;
         let attempts = match &ending {
-            Err(error) if was_freed && !run.request.body.is_spent() => error.attempts().to_vec(),
+            Err(error) if absence == Absence::Recorded && !run.request.body.is_spent() => {
+                error.attempts().to_vec()
+            }
             _ => return ending,
         };
         if attempts.len() >= run.policy.max_attempts as usize {
@@ -121,7 +132,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             Err(error) if self.would_look_up(claim.run, &error) => {
                 Box::pin(self.look_up(claim, error)).await
             }
-            ending => Advanced { ending, was_freed: false },
+            ending => Advanced { ending, absence: Absence::NotShown },
         }
     }
 

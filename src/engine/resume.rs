@@ -12,9 +12,9 @@ use super::attempts::Attempts;
 use super::claim::Claim;
 use super::handle::{Handle, MOST_GRACE};
 use super::run::{Recorded, Run, RunSecrets, Subject};
-use super::{Engine, trace};
+use super::{Absence, Engine, trace};
 use crate::journal::{Durability, SharedStore};
-use crate::operation::rules::{self, LookUp, Next, Role};
+use crate::operation::rules::{self, LookUp, Role};
 use crate::operation::{Generation, Open, Record, RecordId, Snapshot};
 use crate::retry::Backoff;
 use crate::transport::Transport;
@@ -71,7 +71,9 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                 .instrument(span.clone())
                 .await;
             let result = advanced.ending.map(|finished| finished.response);
-            if let Some(generation) = listed {
+            // One that only waits for its quiet period keeps its revision, which a person may have read.
+            let did_nothing = advanced.absence == Absence::TooEarly && claim.claimed.is_none();
+            if let Some(generation) = listed.filter(|_| !did_nothing) {
                 self.put_off(&mut claim, generation, &result).await;
             }
             trace::record_end(&span, result.as_ref());
@@ -200,12 +202,8 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let delay = |found: &Snapshot, passes| {
             next(found).delay(BACKOFF.wait(passes, |most| self.runtime.jitter(most)))
         };
-        // Another account's record is left for its own client. One that only waits for its quiet
-        // period keeps its revision, which a person may have read.
-        let is_due = |it: &&Snapshot| {
-            recorded.is(it.record())
-                && !matches!(next(it), Next::Blocked(_, bounds) if bounds.at_most.is_some())
-        };
+        // Another account's record is left for its own client.
+        let is_due = |it: &&Snapshot| recorded.is(it.record());
         let rule =
             |found: Option<&Snapshot>| rules::back_off(found.filter(is_due), generation, delay);
         let written = match claim.handle.read(MOST_GRACE).await {

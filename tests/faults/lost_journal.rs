@@ -38,10 +38,10 @@ async fn derived_keys_never_change() {
 
 #[tokio::test]
 async fn a_call_after_the_journal_is_lost_has_no_second_effect() {
+    let unmarked = Contract::idempotency_key(DAY).replay_header("Not-Sent").unwrap();
     let server = TestServer::start().await;
     for _ in 0..2 {
-        let client =
-            keyed(server.url()).contract(Contract::idempotency_key(DAY)).bearer_auth("sk_1");
+        let client = keyed(server.url()).contract(unmarked.clone()).bearer_auth("sk_1");
         assert_first_answer(&charge(&client.build().unwrap()).send().await.unwrap());
     }
     assert_eq!(count(&server), REPEATED_ONCE);
@@ -129,8 +129,7 @@ async fn a_stored_refusal_does_not_come_back_even_after_pruning() {
         let journal = journal.open().await;
         server.answer(status.try_into().unwrap(), serde_json::json!({}));
         let client = keyed(server.url()).journal(&journal).bearer_auth("sk_1");
-        let client = client
-            .contract(Contract::idempotency_key(DAY).replay_header("Idempotent-Replayed").unwrap());
+        let client = client.contract(Contract::idempotency_key(DAY));
         let client = client.build().unwrap();
         assert_refusal(&charge(&client).send().await.unwrap(), status);
         Admin::new(&journal).prune_older_than(std::time::Duration::ZERO).await.unwrap();

@@ -9,7 +9,7 @@ use crate::engine::claim::Claim;
 use crate::engine::handle::MOST_GRACE;
 use crate::engine::run::{Problem, Run};
 use crate::engine::stop::Stop;
-use crate::engine::{Engine, prepare, trace};
+use crate::engine::{Absence, Engine, prepare, trace};
 use crate::journal::Durability;
 use crate::operation::rules::{self, LookUp, Next, Role, Row};
 use crate::operation::{Closure, Generation, Record, Snapshot};
@@ -83,8 +83,10 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             let mut was_freed = false;
             if may_send {
                 let advanced = self.advance(claim, Attempts::new(run.report())).await;
-                (*sent, was_freed) =
-                    (Some(advanced.ending.map(|it| it.response)), advanced.was_freed);
+                (*sent, was_freed) = (
+                    Some(advanced.ending.map(|it| it.response)),
+                    advanced.absence == Absence::Recorded,
+                );
             }
             self.review(claim, || closure(run, self).filter(|_| is_accounted)).await?;
 

@@ -90,13 +90,13 @@ pub(crate) fn review(found: Option<&Snapshot>, row: &Row, close: Option<Closure>
             taken.annotated(|_| ())
         }
         // An operator may only be unable to tell.
-        _ if record.is_final() && !is_own && !record.contested && row.caller.is_some() => {
+        _ if record.is_final() && !is_same && !record.contested && row.caller.is_some() => {
             taken.annotated(|_| ())
         }
         _ => return Step::Leave(()),
     };
     let entry = entry.with(|record| {
-        record.contested |= !is_own;
+        record.contested |= !is_same;
         if is_own {
             record.row = record.row.or_else(|| row.wanted.as_queued?.tag());
             record.owner = record.owner.or(row.caller.map(Caller::owner));
