@@ -182,6 +182,14 @@ impl Record {
         self.is_free() && self.history.last().and_then(Event::found) == Some(Outcome::NotApplied)
     }
 
+    /// Whether it is of format 1, and goes to whoever uses it first. While it is open under a secret
+    /// that it knows, that check stands in for an owner.
+    pub(crate) fn is_up_for_adoption(&self) -> bool {
+        let knows_its_secret =
+            |it: &Open| it.bound_to.or(it.own_secrets).is_some() || it.overrides_callback;
+        self.owner.is_none() && !self.open().is_some_and(knows_its_secret)
+    }
+
     /// Whether a row of an outbox is waiting for it.
     pub(crate) fn is_queued(&self) -> bool {
         self.row.is_some() || self.open().is_some_and(|open| open.queued)

@@ -198,7 +198,9 @@ fn join(
     let entry = entry.with(|record| {
         record.named |= own.is_some();
         record.keep = record.keep.max(run.keep);
-        record.owner.get_or_insert_with(|| run.caller.owner());
+        if record.is_up_for_adoption() {
+            record.owner = Some(run.caller.owner());
+        }
         record.row = record.row.or_else(|| own?.0.wanted.as_queued?.tag());
     });
     let request = Some(SharedRequest { head, body });

@@ -36,10 +36,11 @@ pub(crate) fn adopt(found: Option<&Snapshot>, owner: Owner, keep: Duration) -> S
     let Some(found) = Snapshot::taken(found) else { return Step::Leave(()) };
     let record = found.record();
     let keep = if record.pruned { record.keep } else { record.keep.max(keep) };
-    if record.owner.is_some() && keep == record.keep {
+    let is_adopted = record.is_up_for_adoption() && !record.is_open();
+    if !is_adopted && keep == record.keep {
         return Step::Leave(());
     }
-    let owner = record.owner.or(Some(owner));
+    let owner = record.owner.or(is_adopted.then_some(owner));
     Step::Write(found.annotated(|record| (record.owner, record.keep) = (owner, keep)), ())
 }
 

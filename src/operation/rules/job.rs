@@ -84,7 +84,7 @@ pub(crate) fn review(found: Option<&Snapshot>, row: &Row, close: Option<Closure>
         _ if record.is_paused() => return Step::Leave(()),
         _ if is_own
             && (record.row.is_none()
-                || (record.owner.is_none() && row.caller.is_some())
+                || (record.is_up_for_adoption() && row.caller.is_some())
                 || (record.keep < row.keep && !record.pruned)) =>
         {
             taken.annotated(|_| ())
@@ -99,7 +99,9 @@ pub(crate) fn review(found: Option<&Snapshot>, row: &Row, close: Option<Closure>
         record.contested |= !is_same;
         if is_own {
             record.row = record.row.or_else(|| row.wanted.as_queued?.tag());
-            record.owner = record.owner.or(row.caller.map(Caller::owner));
+            if record.is_up_for_adoption() {
+                record.owner = row.caller.map(Caller::owner);
+            }
             record.keep = if record.pruned { record.keep } else { record.keep.max(row.keep) };
         }
     });
