@@ -90,7 +90,7 @@ pub use self::adapters::StripeError;
 pub use self::adapters::{OperationName, with_operation};
 pub use self::admin::{Admin, Operations, Stats};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::admin::{OutboxRow, OutboxRows};
+pub use self::admin::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::client::Queued;
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};

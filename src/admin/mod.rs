@@ -5,8 +5,8 @@ mod listing;
 mod migration;
 #[cfg(feature = "encryption")]
 mod rekeying;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod rows;
+#[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "rows/absent.rs")]
+pub(crate) mod rows;
 mod stats;
 
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub use self::migration::Migration;
 #[cfg(feature = "encryption")]
 pub(crate) use self::rekeying::Rekeyed;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::rows::{OutboxRow, OutboxRows};
+pub use self::rows::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
 pub use self::stats::Stats;
 use crate::journal::store::{Cursor, Filter, Listed, Prune, Stage};
 use crate::journal::{Journal, SharedStore};
@@ -43,6 +43,8 @@ pub struct Admin {
     pub(crate) store: SharedStore,
     /// Who decides, for the history.
     pub(crate) by: Option<Arc<str>>,
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    outbox: Option<crate::Outbox>,
 }
 
 impl Admin {
@@ -52,7 +54,12 @@ impl Admin {
     }
 
     pub(crate) fn of(store: SharedStore) -> Self {
-        Self { store, by: None }
+        Self {
+            store,
+            by: None,
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            outbox: None,
+        }
     }
 
     /// A clone whose decisions go into each operation's [history](Operation::history) under this
@@ -119,7 +126,22 @@ impl Admin {
 
     /// As [`Client::unpause`](crate::Client::unpause).
     pub async fn unpause(&self, operation: &Operation) -> Result<(), JournalError> {
-        self.set_paused(&operation.id, false).await
+        self.set_paused(&operation.id, false).await?;
+        self.announce(&operation.id).await;
+        Ok(())
+    }
+
+    /// Frees a settled name, whatever its outcome, so that **a call under it is sent again**. Says
+    /// whether there was one.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongState`](JournalErrorKind::WrongState) if it is open, or a row of the outbox waits on
+    /// it. [`NotConfigured`](JournalErrorKind::NotConfigured) if the journal serves an outbox that
+    /// this `Admin` was not given.
+    pub async fn free(&self, operation: &Operation) -> Result<bool, JournalError> {
+        self.check_no_row_waits(&operation.id).await?;
+        self.decide(&operation.id, Event::decision(EventKind::Freed, &self.by), rules::free).await
     }
 
     /// As [`Client::erase`](crate::Client::erase).
@@ -192,6 +214,7 @@ impl Admin {
             note = ?finding.note,
             "operation resolved by hand"
         );
+        self.announce(id).await;
         Ok(())
     }
 
@@ -218,9 +241,11 @@ impl Admin {
     }
 
     pub(crate) async fn erase_id(&self, id: &RecordId) -> Result<bool, JournalError> {
+        let RecordId { origin, scope, name } = id.clone();
+        let rows = self.erase_rows(Some(origin), scope, Some(name)).await;
         let existed = self.store.read_and_apply(id, rules::erase).await?;
         self.store.0.scrub().await?;
-        Ok(existed)
+        rows.map(|()| existed)
     }
 
     /// A damaged record stops no other from being erased, and is reported at the end.
@@ -229,7 +254,8 @@ impl Admin {
         origin: Option<Arc<str>>,
         scope: Arc<str>,
     ) -> Result<u64, JournalError> {
-        let (mut count, mut damaged) = (0, None);
+        let rows = self.erase_rows(origin.clone(), scope.clone(), None).await;
+        let (mut count, mut damaged) = (0, rows.err());
         for stage in Stage::ALL {
             let filter =
                 Filter { origin: origin.clone(), scope: Some(scope.clone()), ..Filter::all(stage) };

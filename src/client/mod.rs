@@ -124,11 +124,6 @@ impl Client {
     pub fn delete(&self, path: impl AsRef<str>) -> RequestBuilder {
         self.request(Method::DELETE, path)
     }
-
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn engine(&self) -> &Arc<Engine<Http, Tokio>> {
-        &self.engine
-    }
 }
 
 impl Default for Client {

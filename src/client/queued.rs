@@ -3,29 +3,28 @@
 use std::fmt;
 use std::time::Duration;
 
-use humantime::format_duration;
-
+use crate::admin::rows::content_of;
 use crate::crypto::Keys;
 use crate::journal::SharedStore;
-use crate::outbox::row::{self, Row};
+use crate::operation::RecordId;
+use crate::outbox::row::{Content, Row, Source};
 use crate::outbox::traceparent::TraceParent;
 use crate::types::invalid::BadRequest;
 use crate::{ConfigError, RequestBuilder};
-
-const DEFAULT_VALID_FOR: Duration = Duration::from_secs(3 * 24 * 60 * 60);
 
 impl RequestBuilder {
     /// Prepares the request for an [`Outbox`](crate::Outbox), in place of sending it. It must be
     /// a write with a [name](Self::operation).
     ///
     /// [`valid_for`](Self::valid_for) then counts from when the row is due, and is three days
-    /// unless set. The row keeps the default headers that select an account. The worker's client
-    /// adds its credentials and its other default headers.
+    /// unless set. The row keeps this client's default headers that are not secret. The worker's
+    /// client adds the credentials.
     pub fn queue(self) -> Queued {
         Queued {
             request: self,
             delay: Duration::ZERO,
             context: None,
+            order_key: None,
             queued_by: TraceParent::current(),
         }
     }
@@ -37,6 +36,7 @@ pub struct Queued {
     request: RequestBuilder,
     delay: Duration,
     context: Option<String>,
+    order_key: Option<String>,
     queued_by: Option<TraceParent>,
 }
 
@@ -46,17 +46,27 @@ impl Queued {
         Self { delay, ..self }
     }
 
+    /// Sends it only after every row with this key that was committed before it has ended and been
+    /// heard. A key is 1 to 255 bytes without control characters, and lives within an origin and a
+    /// scope.
+    ///
+    /// A row whose outcome is unknown holds its key until it is settled. The default `valid_for`
+    /// counts from when a row is first in its line.
+    pub fn in_order(self, key: impl Into<String>) -> Self {
+        Self { order_key: Some(key.into()), ..self }
+    }
+
     /// Text for the [handler](crate::Delivery::context), such as an order's id. It is not sent.
     pub fn context(self, context: impl Into<String>) -> Self {
         Self { context: Some(context.into()), ..self }
     }
 
     /// Names the span that queues the row, by the value of a W3C `traceparent` header. The span of
-    /// each of the row's turns then has it as `onceward.queued_by`. As that standard asks, a value
+    /// each of the row's attempts then has it as `onceward.queued_by`. As that standard asks, a value
     /// that is not valid is ignored.
     ///
     /// With the feature `opentelemetry` this is not needed: [`queue`](RequestBuilder::queue)
-    /// takes the current span, and each turn links to it.
+    /// takes the current span, and each attempt links to it.
     pub fn traceparent(self, header: impl AsRef<str>) -> Self {
         Self { queued_by: TraceParent::parse(header.as_ref()).or(self.queued_by), ..self }
     }
@@ -74,32 +84,28 @@ impl Queued {
     /// - has no name, or is a read;
     /// - comes from a client whose journal is encrypted and was given no keys;
     /// - has a stream or a file for its body, or secret headers of its own;
-    /// - has more than 4 MiB of body and context;
-    /// - has a [`delay`](Self::delay) and a `valid_for` that add up to more than half of the
-    ///   client's [`keep_settled`](crate::ClientBuilder::keep_settled).
+    /// - has more than 4 MiB of body and context, or an [order key](Self::in_order) that is not valid.
     pub fn encode(self) -> Result<String, ConfigError> {
-        self.into_row()
-            .and_then(|(keys, row)| row::encode(&keys, &row))
-            .map_err(|why| ConfigError::new(format!("cannot queue the request: {why}")))
+        self.into_text().map_err(|why| ConfigError::new(format!("cannot queue the request: {why}")))
     }
 
-    fn into_row(self) -> Result<(Keys, Row), BadRequest> {
-        let Self { request, delay, context, queued_by } = self;
+    fn into_text(self) -> Result<String, BadRequest> {
+        let Self { request, delay, context, order_key, queued_by } = self;
         let (client, call) = request.into_call()?;
-        let engine = client.engine();
-        let (call, _) = engine.prepare_job(call)?;
-        let keys = keys(engine.settings.journal.as_ref())?;
-
-        let keep = engine.settings.keep_settled;
-        let valid_for = call.options.valid_for.unwrap_or(DEFAULT_VALID_FOR);
-        // Later than that, a missing record no longer proves that nothing was sent.
-        if delay.saturating_add(valid_for) > keep / 2 {
-            let [delay, valid_for, keep] = [delay, valid_for, keep].map(format_duration);
-            return Err(BadRequest::new(format!(
-                "its delay ({delay}) and valid_for ({valid_for}) add up to more than half of keep_settled ({keep}); shorten them, or raise keep_settled"
-            )));
-        }
-        Ok((keys, Row { call, context, delay, valid_for, keep, queued_by }))
+        let (call, producer) = client.engine.prepare_job(call)?;
+        let name = call.options.name.clone().unwrap_or_default();
+        let row = Row {
+            id: RecordId { origin: call.origin.clone(), scope: call.scope.clone(), name },
+            valid_for: call.options.valid_for,
+            content: Content { context, ..content_of(call, producer)? },
+            order_key,
+            delay,
+            queued_by,
+            source: Source::Rust,
+        };
+        row.check()?;
+        row.encode(&keys(client.engine.settings.journal.as_ref())?)
+            .map_err(BadRequest::from_display)
     }
 }
 

@@ -18,11 +18,6 @@ pub(crate) struct Own {
 }
 
 impl Own {
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn keys(&self) -> crate::crypto::Keys {
-        self.admin.store.0.keys()
-    }
-
     pub(crate) fn id(&self, name: impl AsRef<str>) -> RecordId {
         RecordId {
             origin: self.origin.clone(),

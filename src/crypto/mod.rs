@@ -29,6 +29,10 @@ impl Keys {
         self.0.is_some()
     }
 
+    pub(crate) fn ids(&self) -> Vec<String> {
+        self.0.iter().flat_map(KeyRing::keys).map(|key| key.id().to_string()).collect()
+    }
+
     /// `None` if what is written stays plain.
     pub(crate) fn sealing(&self) -> Option<&Key> {
         self.0.as_ref()?.sealing()

@@ -11,6 +11,10 @@ impl KeyRing {
         match *self {}
     }
 
+    pub(super) fn keys(&self) -> &[Key] {
+        match *self {}
+    }
+
     pub(super) fn find(&self, _: &KeyId) -> Option<&Key> {
         match *self {}
     }

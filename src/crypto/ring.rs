@@ -45,6 +45,10 @@ impl KeyRing {
         self.keys.first().filter(|_| self.seals)
     }
 
+    pub(super) fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+
     pub(super) fn find(&self, id: &KeyId) -> Option<&Key> {
         self.keys.iter().find(|key| key.id == *id)
     }

@@ -36,7 +36,7 @@ use self::attempts::Attempts;
 pub(crate) use self::call::{Call, Options, Storage, check_name};
 use self::claim::Claim;
 pub(crate) use self::ending::Finished;
-pub(crate) use self::job::{Job, OriginHealth, Producer, Sending, Source, Stepped, Turn, Wait};
+pub(crate) use self::job::{Job, Producer, Sending, Source, Stepped};
 pub(crate) use self::lifecycle::Lifecycle;
 #[cfg(test)]
 pub(crate) use self::lifecycle::Phase;

@@ -1,26 +1,34 @@
-//! Requests that are owed, in a table of the app's own database.
+//! Queued requests, in a table of the app's own database.
 //!
-//! A row says only "this is owed". How it ends is for the journal to say, through the engine's
-//! `take_turn`: nothing here concludes an outcome, and no promise rests on a lease.
+//! A row says only "this is to be sent". How it ends is for the journal to say: nothing here
+//! concludes an outcome, and no promise rests on a lease.
 
+pub(crate) mod audience;
+mod backlog;
+pub(crate) mod presence;
+pub(crate) mod receipt;
+mod route;
 pub(crate) mod row;
 pub(crate) mod table;
 pub(crate) mod traceparent;
+pub(crate) mod walk;
 
 use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use self::table::Table;
-pub use self::table::{Backlog, RowState};
+pub use self::backlog::Backlog;
+pub use self::table::RowState;
+use self::table::{Binding, Table};
 use crate::db::Opening;
-use crate::{ConfigError, JournalError, JournalErrorKind};
+use crate::operation::{JournalError, JournalErrorKind};
+use crate::types::invalid::ConfigError;
 
 /// The requests that an app has committed to sending, in a table of its own database.
 ///
 /// The app inserts a [queued](crate::RequestBuilder::queue) request in the same transaction as
-/// its own changes, with any driver. If that commits, a [`Worker`] sends the request and tells
+/// its own changes, with any driver. If that commits, a [`Worker`](crate::Worker) sends the request and tells
 /// its handler the outcome. If it rolls back, nothing is sent.
 ///
 /// ```
@@ -47,26 +55,18 @@ pub struct Outbox {
 
 #[cfg(feature = "postgres")]
 impl Outbox {
-    #[cfg(feature = "postgres")]
     pub(crate) const POSTGRES_FORMAT: crate::db::Format = table::postgres::FORMAT;
-    #[cfg(feature = "sqlite")]
-    pub(crate) const SQLITE_FORMAT: crate::db::Format = table::sqlite::FORMAT;
 
-    #[cfg(feature = "postgres")]
     pub(crate) async fn open_postgres(url: &str, opening: Opening) -> Result<Self, ConfigError> {
         table::postgres::connect(url, opening).await.map(Self::new)
     }
 
-    #[cfg(feature = "sqlite")]
-    pub(crate) async fn open_sqlite(
-        path: &std::path::Path,
-        opening: Opening,
-    ) -> Result<Self, ConfigError> {
-        table::sqlite::open(path, opening).await.map(Self::new)
-    }
-
-    /// Queues a row. Its one parameter is the text from [`Queued::encode`].
+    /// Queues a row. Its one parameter is the text from [`Queued::encode`](crate::Queued::encode).
     pub const POSTGRES_INSERT: &str = table::postgres::INSERT;
+
+    /// Makes a handler's transaction the only one that commits this outcome: it fails if the
+    /// outcome has been heard already. Its one parameter is the [receipt](crate::Delivery::receipt).
+    pub const POSTGRES_ACKNOWLEDGE: &str = table::postgres::ACKNOWLEDGE;
 
     /// The SQL that creates the tables, for a migration.
     pub const POSTGRES_SCHEMA: &str = table::postgres::SCHEMA;
@@ -79,7 +79,7 @@ impl Outbox {
     /// If the URL is wrong, the database is out of reach, the tables cannot be created, or they
     /// are from a newer release. They are then left as they were.
     pub async fn postgres(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        table::postgres::connect(url.as_ref(), Opening::Create).await.map(Self::new)
+        Self::open_postgres(url.as_ref(), Opening::Create).await
     }
 
     /// Connects to an outbox that must exist already. A worker with the wrong database or schema
@@ -89,14 +89,37 @@ impl Outbox {
     ///
     /// As [`postgres`](Self::postgres), and if there is no outbox there.
     pub async fn postgres_existing(url: impl AsRef<str>) -> Result<Self, ConfigError> {
-        table::postgres::connect(url.as_ref(), Opening::Existing).await.map(Self::new)
+        Self::open_postgres(url.as_ref(), Opening::Existing).await
+    }
+
+    /// As [`postgres_existing`](Self::postgres_existing), for a tool that only looks: an outbox of
+    /// an older format is refused, and not migrated.
+    ///
+    /// # Errors
+    ///
+    /// As `postgres_existing`, and for an older format.
+    pub async fn postgres_as_is(url: impl AsRef<str>) -> Result<Self, ConfigError> {
+        Self::open_postgres(url.as_ref(), Opening::AsIs).await
     }
 }
 
 #[cfg(feature = "sqlite")]
 impl Outbox {
-    /// Queues a row. Its one parameter is the text from [`Queued::encode`].
+    pub(crate) const SQLITE_FORMAT: crate::db::Format = table::sqlite::FORMAT;
+
+    pub(crate) async fn open_sqlite(
+        path: &std::path::Path,
+        opening: Opening,
+    ) -> Result<Self, ConfigError> {
+        table::sqlite::open(path, opening).await.map(Self::new)
+    }
+
+    /// Queues a row. Its one parameter is the text from [`Queued::encode`](crate::Queued::encode).
     pub const SQLITE_INSERT: &str = table::sqlite::INSERT;
+
+    /// Makes a handler's transaction the only one that commits this outcome: it fails if the
+    /// outcome has been heard already. Its one parameter is the [receipt](crate::Delivery::receipt).
+    pub const SQLITE_ACKNOWLEDGE: &str = table::sqlite::ACKNOWLEDGE;
 
     /// The SQL that creates the tables, for a migration.
     pub const SQLITE_SCHEMA: &str = table::sqlite::SCHEMA;
@@ -104,8 +127,8 @@ impl Outbox {
     /// Opens the app's SQLite file, and creates the tables if there are none. The journal is
     /// another file.
     ///
-    /// The file stays the app's: this never checkpoints it, or changes its settings or its
-    /// `user_version`. A worker is a second writer, so give the app's connections a busy timeout,
+    /// The file stays the app's: this never changes its settings or its `user_version`.
+    /// A worker is a second writer, so give the app's connections a busy timeout,
     /// and start their writing transactions with `BEGIN IMMEDIATE`.
     ///
     /// # Errors
@@ -113,7 +136,7 @@ impl Outbox {
     /// If the file cannot be opened, is a journal or no database, or has tables from a newer
     /// release. It is then left as it was.
     pub async fn sqlite(path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
-        table::sqlite::open(path.as_ref(), Opening::Create).await.map(Self::new)
+        Self::open_sqlite(path.as_ref(), Opening::Create).await
     }
 
     /// Opens an outbox that must exist already. A worker that starts in the wrong directory then
@@ -123,12 +146,22 @@ impl Outbox {
     ///
     /// As [`sqlite`](Self::sqlite), and if there is no outbox at `path`.
     pub async fn sqlite_existing(path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
-        table::sqlite::open(path.as_ref(), Opening::Existing).await.map(Self::new)
+        Self::open_sqlite(path.as_ref(), Opening::Existing).await
+    }
+
+    /// As [`sqlite_existing`](Self::sqlite_existing), for a tool that only looks: an outbox of an
+    /// older format is refused, and not migrated.
+    ///
+    /// # Errors
+    ///
+    /// As `sqlite_existing`, and for an older format.
+    pub async fn sqlite_as_is(path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
+        Self::open_sqlite(path.as_ref(), Opening::AsIs).await
     }
 }
 
 impl Outbox {
-    fn new((table, place): (impl Table + 'static, String)) -> Self {
+    pub(crate) fn new((table, place): (impl Table + 'static, String)) -> Self {
         Self { table: Arc::new(table), place: place.into(), wakes: watch::Sender::default() }
     }
 
@@ -136,7 +169,7 @@ impl Outbox {
     ///
     /// # Errors
     ///
-    /// [`Unreadable`](JournalErrorKind::Unreadable) if `row` is not from [`Queued::encode`].
+    /// [`Unreadable`](JournalErrorKind::Unreadable) if `row` is not from [`Queued::encode`](crate::Queued::encode).
     /// After a failure of the database the row may be queued all the same. Push it again: two
     /// rows under one name have one effect.
     pub async fn push(&self, row: impl AsRef<str>) -> Result<(), JournalError> {
@@ -155,10 +188,31 @@ impl Outbox {
         self.wakes.send_replace(());
     }
 
-    /// How much is owed to each origin, for a dashboard. It is one statement, which counts rows
+    /// How much is queued for each origin, for a dashboard. It is one statement, which counts rows
     /// and reads no request.
     pub async fn backlog(&self) -> Result<Vec<Backlog>, JournalError> {
-        self.table.backlog().await
+        self.table.backlog(false).await
+    }
+
+    /// As [`backlog`](Self::backlog), for each scope of each origin.
+    pub async fn backlog_by_scope(&self) -> Result<Vec<Backlog>, JournalError> {
+        self.table.backlog(true).await
+    }
+}
+
+impl Binding {
+    /// `bound` is the journal that the outbox has for the origin.
+    pub(crate) fn check(&self, bound: &str) -> Result<(), JournalError> {
+        let Self { origin, journal, .. } = self;
+        if bound == journal {
+            return Ok(());
+        }
+        let why = format!(
+            "the outbox's rows for {origin} are recorded in the journal {bound}, and this is the \
+             journal {journal}, which would send them again. Use the workers' journal. Only if \
+             that is lost, run `onceward outbox rebind`"
+        );
+        Err(JournalError::new(JournalErrorKind::NotConfigured, why))
     }
 }
 

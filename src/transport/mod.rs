@@ -17,8 +17,8 @@ use crate::{BoxError, Fault};
 
 /// The network, behind a seam that a simulation can fill. It has no timeouts but the one for
 /// connecting, and never sends a request twice.
-pub(crate) trait Transport: Send + Sync {
-    type Body: ReplyBody;
+pub(crate) trait Transport: Send + Sync + 'static {
+    type Body: ReplyBody + Sync;
 
     /// Must tell `progress` before any of the request can leave.
     fn send(

@@ -22,7 +22,10 @@ pub(crate) fn parse(
         BadRequest::new("a header's name is empty, or holds a space or other invalid character")
     })?;
     let value = value.try_into().map_err(|_| {
-        BadRequest::new(format!("the {name} header holds a line break or other control character"))
+        BadRequest::new(format!(
+            "the {name} header holds a line break or other control character, or text that is not \
+             ASCII, which must be given as bytes"
+        ))
     })?;
     Ok((name, value))
 }

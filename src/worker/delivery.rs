@@ -3,13 +3,17 @@
 use std::fmt;
 
 use crate::operation::RecordId;
-use crate::{Error, Outcome, Response};
+use crate::outbox::receipt::Receipt;
+use crate::types::error::Error;
+use crate::types::outcome::Outcome;
+use crate::types::response::Response;
 
 /// How a queued request ended, or that it is stuck. See [`Worker::on_outcome`](crate::Worker::on_outcome).
 pub struct Delivery {
     pub(super) id: RecordId,
     pub(super) context: Option<String>,
     pub(super) result: Result<Response, Error>,
+    pub(super) receipt: Receipt,
 }
 
 impl Delivery {
@@ -28,10 +32,15 @@ impl Delivery {
         self.context.as_deref()
     }
 
-    /// `Applied` and `NotApplied` stay true for good. `Unknown` may be followed by either, and
-    /// may even arrive after it, so never let it overwrite one.
+    /// The one parameter of `Outbox::POSTGRES_ACKNOWLEDGE` and `Outbox::SQLITE_ACKNOWLEDGE`. Run
+    /// that statement in the handler's transaction, and the transaction commits exactly once.
+    pub fn receipt(&self) -> &str {
+        &self.receipt.text
+    }
+
+    /// `Applied` and `NotApplied` stay true for good. `Unknown` may be followed by either.
     pub fn outcome(&self) -> Outcome {
-        self.result.as_ref().map_or_else(Error::outcome, |response| response.outcome)
+        self.receipt.hearing.outcome
     }
 
     /// The server's last word: its answer if the request was applied, or else its refusal.

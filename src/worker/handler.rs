@@ -5,16 +5,20 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
 
-use crate::{BoxError, Delivery};
+use super::Delivery;
+use crate::types::invalid::BoxError;
+use crate::types::runtime::Runtime;
 
-type Call = Box<dyn Fn(Delivery) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
-
-pub(super) struct Handler {
-    pub(super) call: Call,
-    pub(super) timeout: Duration,
+pub(crate) enum Handler {
+    Calls(Callback),
+    /// Outcomes only go to their table.
+    None,
 }
+
+type Call = dyn Fn(Delivery) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
+
+pub(crate) struct Callback(Box<Call>);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Unheard {
@@ -24,22 +28,34 @@ pub(super) enum Unheard {
     Panicked,
     #[error("the handler did not finish within {0:?}")]
     TimedOut(Duration),
-}
-
-impl Default for Handler {
-    fn default() -> Self {
-        Self { call: Box::new(|_| Box::pin(async { Ok(()) })), timeout: Duration::from_secs(60) }
-    }
+    #[error("the outbox could not say whether the handler has heard")]
+    NoDatabase,
 }
 
 impl Handler {
-    pub(super) async fn tell(&self, delivery: Delivery) -> Result<(), Unheard> {
+    pub(crate) fn new<F>(
+        handler: impl FnOnce(Delivery) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        Self::Calls(Callback(Box::new(move |delivery| Box::pin(handler.clone()(delivery)))))
+    }
+}
+
+impl Callback {
+    pub(super) async fn tell(
+        &self,
+        delivery: Delivery,
+        timeout: Duration,
+        runtime: &impl Runtime,
+    ) -> Result<(), Unheard> {
         // The closure itself may panic, before it gives a future.
-        let call = AssertUnwindSafe(async { (self.call)(delivery).await }).catch_unwind();
-        match timeout(self.timeout, call).await {
-            Ok(Ok(heard)) => heard.map_err(Unheard::Failed),
-            Ok(Err(_)) => Err(Unheard::Panicked),
-            Err(_) => Err(Unheard::TimedOut(self.timeout)),
+        let call = AssertUnwindSafe(async { (self.0)(delivery).await }).catch_unwind();
+        match runtime.within(timeout, call).await {
+            Some(Ok(heard)) => heard.map_err(Unheard::Failed),
+            Some(Err(_)) => Err(Unheard::Panicked),
+            None => Err(Unheard::TimedOut(timeout)),
         }
     }
 }

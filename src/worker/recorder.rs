@@ -1,142 +1,191 @@
-//! Writing what became of each turn, many rows in a statement, and renewing the leases.
+//! Writing what became of each row, many in a transaction, and renewing the leases.
 //!
-//! One statement runs at a time, since two over the same rows could deadlock.
+//! One transaction runs at a time, since two over the same rows could deadlock.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use super::job::Report;
+use super::run::Run;
+use crate::outbox::presence::{HEARTBEAT, Presence};
+use crate::outbox::table::{Change, Edit, Refused, Update};
+use crate::transport::Transport;
+use crate::types::runtime::Runtime;
 
-use super::run::{Patience, Run};
-use crate::outbox::table::{PutBack, RowId};
-
-/// How long a report waits for others to share its statement.
+/// How long a report waits for others to share its transaction.
 const LINGER: Duration = Duration::from_millis(20);
-/// The rest are found by polling.
-const MAX_DUE_SOON: usize = 64;
-
-pub(super) enum Report {
-    /// The row has ended, and the handler has heard so.
-    Acknowledge(RowId),
-    PutBack(PutBack),
-    /// For the next worker to take at once.
-    GiveBack(RowId),
-}
+const MAX_ROWS_AT_ONCE: usize = 1000;
+const MAX_RECEIPT_BYTES: usize = 4 << 20;
+/// How soon a heartbeat follows another, if there is something new to say or to clear.
+const EARLY_HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// A report stays here until it is written, so `run` may be dropped at any moment.
-pub(super) struct Recorder<'a> {
-    run: &'a Run,
-    inbox: mpsc::UnboundedReceiver<Report>,
-    acknowledge: Vec<RowId>,
-    put_back: Vec<PutBack>,
-    give_back: Vec<RowId>,
+pub(super) struct Recorder<'a, T, R> {
+    run: &'a Run<T, R>,
+    reports: VecDeque<Report>,
+    /// So many at the front go one at a time, to find the one whose receipt is refused.
+    suspects: usize,
+    renew_at: Instant,
+    /// The next heartbeat is due at the first of these, or at the second if it has news.
+    heartbeats: [Instant; 2],
+    has_more_to_clear: bool,
 }
 
-impl<'a> Recorder<'a> {
-    pub(super) fn new(run: &'a Run, inbox: mpsc::UnboundedReceiver<Report>) -> Self {
-        Self { run, inbox, acknowledge: Vec::new(), put_back: Vec::new(), give_back: Vec::new() }
+impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
+    pub(super) fn new(run: &'a Run<T, R>) -> Self {
+        Self {
+            run,
+            reports: VecDeque::new(),
+            suspects: 0,
+            renew_at: run.now() + run.lease.length / 3,
+            heartbeats: [run.now(); 2],
+            has_more_to_clear: false,
+        }
     }
 
     pub(super) async fn run(&mut self) -> Infallible {
-        let run = self.run;
-        let mut renew_at = Instant::now() + run.lease.length / 3;
-        let mut patience = Patience::default();
+        let mut failures = 0;
         loop {
-            self.gather(renew_at).await;
-            let mut succeeded = self.write().await.is_some();
-            if Instant::now() >= renew_at {
-                let (started, rows) = (Instant::now(), run.holdings.borrow().working());
-                if rows.is_empty()
-                    || run.attempt(run.table().renew(&rows, run.lease)).await.is_some()
-                {
-                    renew_at = started + run.lease.length / 3;
-                } else {
-                    succeeded = false;
-                }
+            self.gather().await;
+            let mut done = [self.write().await, self.renew().await, Some(())];
+            if self.heartbeat_at() <= self.run.now() {
+                done[2] = self.heartbeat(false).await;
             }
-            if succeeded { patience = Patience::default() } else { patience.wait().await }
+            if done.contains(&None) { self.run.back_off(&mut failures).await } else { failures = 0 }
         }
     }
 
-    /// Once no turn is running: writes what is left, and gives back the rows that were cut off.
+    /// Once no task is running: writes what is left.
     pub(super) async fn finish(&mut self) {
-        self.run.holdings.send_modify(|holdings| {
-            for row in holdings.working() {
-                holdings.finish(row);
-                self.give_back.push(row);
+        let mut failures = 0;
+        while self.run.state().unrecorded() > 0 {
+            match self.write().await {
+                None if self.run.has_failed() => return,
+                None => self.run.back_off(&mut failures).await,
+                Some(()) => {}
             }
-        });
-        let mut patience = Patience::default();
-        while self.write().await.is_none() && !self.run.has_failed() {
-            patience.wait().await;
+        }
+        if !self.run.has_failed() {
+            self.heartbeat(true).await;
         }
     }
 
-    fn len(&self) -> usize {
-        self.acknowledge.len() + self.put_back.len() + self.give_back.len()
-    }
-
-    fn file(&mut self, report: Report) {
-        match report {
-            Report::Acknowledge(row) => self.acknowledge.push(row),
-            Report::PutBack(row) => self.put_back.push(row),
-            Report::GiveBack(row) => self.give_back.push(row),
-        }
-    }
-
-    /// Waits for a report, and then briefly for more, while there are turns to give any.
-    async fn gather(&mut self, mut until: Instant) {
+    /// Waits for a report, and then briefly for more, while there are rows to give any.
+    async fn gather(&mut self) {
+        let (run, mut until) = (self.run, self.renew_at);
         loop {
-            if self.len() > 0 {
-                until = until.min(Instant::now() + LINGER);
-                if self.len() >= self.run.worker.concurrency
-                    || !self.run.holdings.borrow().is_working()
-                {
-                    return;
-                }
+            until = until.min(self.heartbeat_at());
+            let (ready, is_awaited) = {
+                let state = run.state();
+                let hands_on_key =
+                    |it: &Report| matches!(it.update.change, Change::Remove { has_key: true });
+                // With places to spare, the next row under a key should not wait for this.
+                let is_slack = state.scheduler.held().len() < run.settings.concurrency / 2;
+                let is_last = state.scheduler.held().len() == 0;
+                (
+                    state.unrecorded(),
+                    is_last || (is_slack && state.reports.iter().any(hands_on_key)),
+                )
+            };
+            if ready > 0 {
+                until = until.min(run.now() + LINGER);
             }
-            match timeout_at(until, self.inbox.recv()).await {
-                Ok(Some(report)) => self.file(report),
-                Ok(None) => return sleep_until(until).await,
-                Err(_) => return,
+            if run.now() >= until
+                || ready >= run.settings.concurrency
+                || (ready > 0 && is_awaited)
+                || self.suspects > 0
+            {
+                return;
             }
+            run.wait(until, run.recorder.notified()).await;
         }
     }
 
-    /// `None` if some of it is left to try again.
+    /// Writes one batch. `None` if the database failed.
     async fn write(&mut self) -> Option<()> {
-        while let Ok(report) = self.inbox.try_recv() {
-            self.file(report);
+        let run = self.run;
+        let to_expedite = {
+            let state = &mut *run.state();
+            self.reports.extend(state.reports.drain(..));
+            self.reports.extend(state.scheduler.released.drain(..).map(Report::from));
+            state.being_written = self.reports.len();
+            state.to_expedite.clone()
+        };
+        let batch = self.batch();
+        if !batch.is_empty() {
+            match run.attempt(run.table().update(&batch, run.lease.token)).await? {
+                Ok(()) => self.written(&batch),
+                Err(Refused(why)) if batch.len() == 1 => self.reports[0].refused(run, &why),
+                Err(_) => self.suspects = batch.len(),
+            }
         }
-        let (run, table, lease) = (self.run, self.run.table(), self.run.lease);
-        if !self.acknowledge.is_empty() {
-            run.attempt(table.acknowledge(&self.acknowledge, lease.token)).await?;
-            recorded(run, self.acknowledge.drain(..).map(|_| None));
-        }
-        if !self.put_back.is_empty() {
-            run.attempt(table.put_back(&self.put_back, lease.token)).await?;
-            recorded(run, self.put_back.drain(..).map(|row| Some(row.wait)));
-        }
-        if !self.give_back.is_empty() {
-            run.attempt(table.renew(&self.give_back, lease.ended())).await?;
-            recorded(run, self.give_back.drain(..).map(|_| None));
+        if !to_expedite.is_empty() {
+            let count = to_expedite.len();
+            run.attempt(run.table().edit(Edit::Expedite(to_expedite))).await?;
+            let mut state = run.state();
+            state.to_expedite.drain(..count);
+            state.has_news = true;
+            run.feed.notify_one();
         }
         Some(())
     }
-}
 
-/// Tells the feed of rows that are written, each with its wait if it has one.
-fn recorded(run: &Run, waits: impl ExactSizeIterator<Item = Option<Duration>>) {
-    run.holdings.send_modify(|holdings| holdings.recorded(waits.len()));
-    // The table rounds a wait up to a millisecond.
-    let now = Instant::now() + Duration::from_millis(1);
-    run.due_soon.send_modify(|times| {
-        times.extend(
-            waits.flatten().filter(|&wait| wait < run.worker.poll_every).map(|it| now + it),
-        );
-        while times.len() > MAX_DUE_SOON {
-            times.pop_last();
+    fn batch(&self) -> Vec<Update> {
+        let mut bytes = 0;
+        let fits = |it: &&Update| {
+            let before = bytes;
+            bytes += it.receipt.as_ref().map_or(0, |receipt| receipt.text.len());
+            before < MAX_RECEIPT_BYTES
+        };
+        let most = if self.suspects > 0 { 1 } else { MAX_ROWS_AT_ONCE };
+        self.reports.iter().map(|it| &it.update).take(most).take_while(fits).cloned().collect()
+    }
+
+    fn written(&mut self, batch: &[Update]) {
+        self.reports.drain(..batch.len());
+        self.suspects = self.suspects.saturating_sub(batch.len());
+        let mut state = self.run.state();
+        state.has_dropped_content |=
+            batch.iter().any(|it| matches!(it.change, Change::Remove { .. }));
+        (state.being_written, state.may_have_news) = (self.reports.len(), true);
+        state.has_news |=
+            batch.iter().any(|it| matches!(it.change, Change::Remove { has_key: true }));
+        self.run.feed.notify_one();
+    }
+
+    async fn renew(&mut self) -> Option<()> {
+        let (run, now) = (self.run, self.run.now());
+        if now < self.renew_at {
+            return Some(());
         }
-    });
+        let unwritten = self.reports.iter().map(|it| it.update.id);
+        let rows: Vec<_> = run.state().scheduler.held().chain(unwritten).collect();
+        if !rows.is_empty() {
+            run.attempt(run.table().renew(&rows, run.lease)).await?;
+        }
+        self.renew_at = now + run.lease.length / 3;
+        Some(())
+    }
+
+    fn heartbeat_at(&self) -> Instant {
+        let is_early = self.has_more_to_clear || self.run.state().scheduler.breakers.changed;
+        self.heartbeats[usize::from(is_early)]
+    }
+
+    async fn heartbeat(&mut self, stopped: bool) -> Option<()> {
+        let (run, now) = (self.run, self.run.now());
+        self.heartbeats = [now + HEARTBEAT, now + EARLY_HEARTBEAT];
+        let tripped = run.state().scheduler.breakers.tripped(now);
+        let keys = run.stores.keys();
+        let breakers = tripped.into_iter().map(|it| it.sealed(&keys, &run.takes.origin)).collect();
+        let presence =
+            Presence { token: run.lease.token, takes: run.takes.clone(), breakers, stopped };
+        self.has_more_to_clear =
+            run.attempt(run.table().heartbeat(&run.binding, &presence)).await?;
+        if std::mem::take(&mut run.state().has_dropped_content) {
+            run.attempt(run.table().scrub()).await?;
+        }
+        Some(())
+    }
 }

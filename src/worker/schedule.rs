@@ -1,15 +1,14 @@
-//! How long a row waits for its next turn.
+//! How long a row waits for its next attempt.
 
 use std::time::Duration;
 
-use crate::engine::Wait;
-use crate::types::runtime::FOREVER;
+use crate::retry::Backoff;
+use crate::types::runtime::{FOREVER, Runtime};
 
 const DEFAULT_SECONDS: [u64; 7] = [5, 15, 60, 180, 600, 1800, 3600];
-/// So that a wait of zero, or a limit which has just passed, cannot make a row spin.
-const SHORTEST_WAIT: Duration = Duration::from_millis(10);
-/// For a row with no other limit, so that an absurd `Retry-After` cannot bury it.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+/// So that a wait of zero cannot make a row spin.
+pub(super) const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+const BETWEEN_PROBES: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
 pub(crate) struct Schedule(Vec<Duration>);
 
@@ -27,30 +26,21 @@ impl FromIterator<Duration> for Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Without jitter. `step` counts from zero.
-    pub(crate) fn wait(&self, step: i32) -> Duration {
+    /// `step` counts from zero. The wait varies by a fifth, so that rows which failed together do
+    /// not come back together.
+    pub(super) fn wait(&self, step: i32, runtime: &impl Runtime) -> Duration {
         let wait = self.0.get(step.try_into().unwrap_or(0)).or(self.0.last());
-        wait.copied().unwrap_or_default()
+        let fifth = wait.copied().unwrap_or_default() / 5;
+        4 * fifth + runtime.jitter(2 * fifth)
     }
 
-    pub(crate) fn longest(&self) -> Duration {
-        self.0.iter().copied().max().unwrap_or_default()
-    }
-}
-
-/// So that rows which failed together do not come back together.
-pub(crate) fn jittered(wait: Duration) -> Duration {
-    wait.mul_f64(rand::random_range(0.8..=1.2))
-}
-
-/// The wait within the turn's bounds. A last chance outranks `Retry-After`.
-pub(crate) fn limited(wanted: Duration, wait: &Wait) -> Duration {
-    match wait.at_most {
-        Some(at_most) => wanted.max(wait.at_least).min(at_most.max(SHORTEST_WAIT)),
-        None => wanted.max(wait.at_least.min(LONGEST_RETRY_AFTER)),
+    /// A schedule of short waits shortens a circuit breaker's too.
+    pub(super) fn between_probes(&self) -> Backoff {
+        let longest = self.0.iter().copied().max().unwrap_or_default().min(BETWEEN_PROBES.longest);
+        Backoff::new(BETWEEN_PROBES.first.min(longest), longest)
     }
 }

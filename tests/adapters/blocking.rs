@@ -145,7 +145,7 @@ fn queued_writes_are_delivered_cancelled_and_drained() {
 
     assert_first_answer(&client.deliver(&outbox, "now").unwrap());
     assert_eq!(client.cancel(&outbox, "never").unwrap(), Outcome::NotApplied);
-    block_on(client.worker(outbox).drain()).unwrap();
+    block_on(client.worker(outbox).without_handler().drain()).unwrap();
 
     assert_eq!(count(&server), Count { requests: 2, effects: 2 });
 }

@@ -65,7 +65,7 @@ async fn raw(site: &Site) -> String {
         AppDatabase::Postgres(schema) => {
             let dump = "SELECT concat(
                 (SELECT string_agg(concat(t, record), '') FROM onceward_records t),
-                (SELECT string_agg(t::text, '') FROM onceward_outbox t),
+                (SELECT string_agg(t::text, '') FROM onceward_outbox_jobs t),
                 (SELECT string_agg(request, '') FROM onceward_outbox_requests))";
             schema.sql.query_one(dump, &[]).await.unwrap().get(0)
         }

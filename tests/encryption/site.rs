@@ -52,7 +52,13 @@ impl Site {
     }
 
     pub async fn drain(&self, client: &Client) {
-        client.worker(self.outbox.clone()).schedule([HOUR]).drain().await.unwrap();
+        client
+            .worker(self.outbox.clone())
+            .schedule([HOUR])
+            .without_handler()
+            .drain()
+            .await
+            .unwrap();
     }
 
     pub async fn rows(&self, keys: &[&str]) -> Vec<OutboxRow> {

@@ -117,7 +117,9 @@ async fn a_row_without_its_key_is_listed_and_sent_later(site: Site) {
     for (keys, why) in BAD_RINGS {
         let client = site.client(keys).await;
         site.drain(&client).await;
-        assert_eq!(site.database.count("onceward_outbox WHERE state = 'unreadable'").await, 1);
+        // Only a worker that has a key of that id so much as leases it.
+        let tried = site.database.count("onceward_outbox_jobs WHERE state = 'unreadable'").await;
+        assert_eq!(tried, i64::from(keys == [WRONG_K1]));
         let [row] = &site.rows(keys).await[..] else { panic!("not one row") };
         assert!(row.state() == RowState::Unreadable && row.reason().unwrap().contains(why));
         let error = client.deliver(&site.outbox, "a").await.unwrap_err();
@@ -133,7 +135,7 @@ async fn a_row_without_its_key_is_listed_and_sent_later(site: Site) {
 
 async fn a_changed_or_moved_row_is_not_sent(site: Site) {
     let client = site.client(&[K1]).await;
-    let row = charge(&client, "a").queue().encode().unwrap();
+    let row = charge(&client, "a").valid_for(HOUR).queue().encode().unwrap();
     let changes = [
         (r#""name":"a""#, r#""name":"b""#),
         (r#""scope":"""#, r#""scope":"live""#),
@@ -142,7 +144,14 @@ async fn a_changed_or_moved_row_is_not_sent(site: Site) {
     ];
     site.database.commit(changes.map(|(from, to)| row.replace(from, to))).await;
 
-    client.worker(site.outbox.clone()).all_scopes().schedule([HOUR]).drain().await.unwrap();
+    client
+        .worker(site.outbox.clone())
+        .all_scopes()
+        .schedule([HOUR])
+        .without_handler()
+        .drain()
+        .await
+        .unwrap();
 
     let states: Vec<_> = site.rows(&[K1]).await.iter().map(|row| row.state()).collect();
     assert_eq!((&states[..], site.counts()), (&[RowState::Unreadable; 4][..], (0, 0)));

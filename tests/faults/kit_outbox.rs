@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use onceward::Outcome::{Applied, NotApplied, Unknown};
 use onceward::testing::{OutboxApp, TestServer, check_outbox};
 use onceward::{
-    BoxError, Client, ClientBuilder, Contract, Delivery, Finding, Operation, Outcome, http,
+    BoxError, Client, ClientBuilder, Contract, Delivery, Finding, Operation, Outbox, Outcome, http,
 };
 
 use crate::support::clients::{DAY, builder};
@@ -125,8 +125,45 @@ async fn a_handler_that_is_not_safe_to_hear_twice_is_named() {
     assert_eq!(
         check(keyed, emails_again).await.unwrap_err(),
         "with a worker that dies after the handler ran, the handler is not safe to hear twice: \
-         it left (\"shipped\", 2), but (\"shipped\", 1) after hearing Applied once"
+         it left (\"shipped\", 2), but (\"shipped\", 1) after hearing Applied once. Run the \
+         acknowledging statement in its transaction"
     );
+}
+
+async fn check_wallet(acknowledges: bool) -> Result<(), String> {
+    let checked = check_outbox(async |server| {
+        let app = rusqlite::Connection::open_in_memory()?;
+        app.execute_batch(&format!(
+            "{}; CREATE TABLE wallet AS SELECT 0 AS balance",
+            Outbox::SQLITE_SCHEMA
+        ))?;
+        let app = Arc::new(Mutex::new(app));
+        let seen = Arc::clone(&app);
+        let handler = async move |delivery: Delivery| {
+            let mut app = app.lock().unwrap();
+            let transaction = app.transaction()?;
+            if acknowledges {
+                transaction.execute(Outbox::SQLITE_ACKNOWLEDGE, [delivery.receipt()])?;
+            }
+            let credit = if delivery.outcome() == Applied { 500 } else { 0 };
+            transaction.execute("UPDATE wallet SET balance = balance + ?1", [credit])?;
+            Ok(transaction.commit()?)
+        };
+        let balance = async move || -> i64 {
+            seen.lock().unwrap().query_row("SELECT * FROM wallet", [], |row| row.get(0)).unwrap()
+        };
+        let later =
+            |client: &Client| client.post("/charges").operation("a").queue().delay(DAY).encode();
+        Ok(OutboxApp::new(keyed(server), later, handler, balance))
+    });
+    checked.await.map_err(|error| error.to_string())
+}
+
+#[tokio::test]
+async fn a_handler_that_adds_to_a_balance_passes_only_with_the_acknowledging_statement() {
+    check_wallet(true).await.unwrap();
+    let message = check_wallet(false).await.unwrap_err();
+    assert!(message.contains("it left 1000, but 500"), "{message}");
 }
 
 #[tokio::test]

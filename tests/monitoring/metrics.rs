@@ -141,11 +141,11 @@ async fn time_of_refresh_stands_still_while_the_database_fails() {
     let first = recorder.wait_for(REFRESHED, 1).await;
     assert!(first >= began);
 
-    database.run("ALTER TABLE onceward_outbox RENAME TO away").await;
+    database.run("ALTER TABLE onceward_outbox_jobs RENAME TO away").await;
     skip_to_next_refresh().await;
     assert_eq!(recorder.wait_for(REFRESHED, 2).await, first);
 
-    database.run("ALTER TABLE away RENAME TO onceward_outbox").await;
+    database.run("ALTER TABLE away RENAME TO onceward_outbox_jobs").await;
     skip_to_next_refresh().await;
     assert!(recorder.wait_for(REFRESHED, 3).await > first);
 }

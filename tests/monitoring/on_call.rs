@@ -122,7 +122,7 @@ async fn hears_each_turn_of_a_worker() {
     server.script([ServerFault::LoseAck]);
 
     for _ in 0..2 {
-        client.worker(outbox.clone()).schedule([DAY / 24]).drain().await.unwrap();
+        client.worker(outbox.clone()).schedule([DAY / 24]).without_handler().drain().await.unwrap();
         database.age_rows(DAY / 12).await;
     }
 

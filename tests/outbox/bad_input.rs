@@ -15,8 +15,7 @@ on_both_stores! {
     a_damaged_row_is_listed_and_stops_no_other,
     a_row_that_is_mended_is_sent,
     a_row_with_senseless_columns_stops_no_other,
-    a_newer_row_is_listed_and_left_to_a_newer_worker,
-    fields_from_a_newer_release_are_ignored,
+    a_newer_row_is_listed,
     a_row_that_is_too_large_is_listed,
     a_handler_that_fails_panics_or_hangs_is_told_again,
     a_callback_that_panics_stops_no_other_row,
@@ -39,7 +38,7 @@ async fn a_damaged_row_is_listed_and_stops_no_other(fixture: Fixture) {
         fixture.queue(&client, name).await;
         fixture.database.rewrite(name, text).await;
     }
-    let last = "(SELECT max(id) FROM onceward_outbox)";
+    let last = "(SELECT max(id) FROM onceward_outbox_jobs)";
     fixture.database.run(&format!("DELETE FROM onceward_outbox_requests WHERE id = {last}")).await;
     fixture.queue(&client, "sound").await;
     fixture.worker(&client).concurrency(1).drain().await.unwrap();
@@ -75,38 +74,30 @@ async fn a_row_with_senseless_columns_stops_no_other(fixture: Fixture) {
     let client = fixture.client();
     fixture.queue_many(&client, 2).await;
     let senseless = match fixture.database.is_sqlite() {
-        true => "queued = 'never', due = -9e18, turns = 1e99, told = 'x', reason = x'ff00'",
-        false => "queued = '-infinity', due = '-infinity', turns = 2147483647, reason = '%ff'",
+        true => "queued = 'never', due = -9e18, attempts = 1e99, told = 'x', reason = x'ff00'",
+        false => "queued = '-infinity', due = '-infinity', attempts = 2147483647, reason = '%ff'",
     };
-    let set = format!("{senseless}, step = -5, state = 'novel' WHERE name = 'order/0'");
-    fixture.database.run(&format!("UPDATE onceward_outbox SET {set}")).await;
+    let edit = |set| format!("UPDATE onceward_outbox_jobs SET {set} WHERE name = 'order/0'");
+    fixture.database.run(&edit(senseless)).await;
+    for impossible in ["step = -5", "state = 'novel'", "stage = 'behind'"] {
+        fixture.database.try_run(&edit(impossible)).await.unwrap_err();
+    }
     assert_eq!(fixture.outbox.backlog().await.unwrap()[0].rows(), 2);
     fixture.worker(&client).concurrency(1).drain().await.unwrap();
-    // With no telling when it was queued, it counts as too old.
-    assert_eq!(fixture.heard.outcomes(), [Outcome::Unknown, Outcome::Applied]);
-    assert_eq!((fixture.only_row().await.name(), fixture.requests()), ("order/0", 1));
+    assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Applied; 2], 2));
 }
 
-async fn a_newer_row_is_listed_and_left_to_a_newer_worker(fixture: Fixture) {
+async fn a_newer_row_is_listed(fixture: Fixture) {
     let client = fixture.client();
-    let newer = row(&client, "newer").replace(r#""format":1"#, r#""format":2"#);
+    let newer = row(&client, "newer").replace(r#""format":2"#, r#""format":3"#);
     fixture.database.commit([newer, row(&client, "a")]).await;
     fixture.drain(&client).await;
     assert_eq!(fixture.heard.only().name(), "a");
     let row = fixture.only_row().await;
-    assert_eq!((row.state(), row.turns(), row.due_in()), (RowState::Unreadable, 0, Duration::ZERO));
-    assert!(row.reason().unwrap().contains("format 2, from a newer release"), "{row:?}");
+    assert_eq!(row.state(), RowState::Unreadable);
+    assert!(row.reason().unwrap().contains("format 3, from a newer release"), "{row:?}");
     assert!(client.deliver(&fixture.outbox, "newer").await.is_err());
     assert_eq!(fixture.requests(), 1);
-}
-
-async fn fields_from_a_newer_release_are_ignored(fixture: Fixture) {
-    let client = fixture.client();
-    let extended = row(&client, "a").replacen('{', r#"{"novel":{"a":[1]},"#, 1);
-    fixture.database.run("ALTER TABLE onceward_outbox ADD COLUMN novel text").await;
-    fixture.database.commit([extended]).await;
-    fixture.drain(&client).await;
-    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 }
 
 async fn a_row_that_is_too_large_is_listed(fixture: Fixture) {
@@ -179,7 +170,7 @@ async fn a_missing_table_is_a_clear_error(fixture: Fixture) {
     let client = fixture.client();
     let worker =
         tokio::spawn(fixture.worker(&client).poll_every(MOMENT).run_until(pending::<()>()));
-    fixture.database.run("DROP TABLE onceward_outbox").await;
+    fixture.database.run("DROP TABLE onceward_outbox_jobs").await;
     let errors = [
         worker.await.unwrap().unwrap_err(),
         fixture.worker(&client).drain().await.unwrap_err(),
@@ -189,24 +180,25 @@ async fn a_missing_table_is_a_clear_error(fixture: Fixture) {
     ];
     for error in errors {
         assert_eq!(error.kind(), JournalErrorKind::NotConfigured, "{error}");
-        assert!(error.to_string().contains("onceward_outbox"), "{error}");
+        assert!(error.to_string().contains("onceward_outbox_jobs"), "{error}");
     }
     assert_eq!(client.deliver(&fixture.outbox, "a").await.unwrap_err().outcome(), Outcome::Unknown);
-    assert!(reopen(&fixture).await.contains("onceward_outbox"));
+    assert!(reopen(&fixture).await.contains("onceward_outbox_jobs"));
     fixture.database.run("DROP TABLE onceward_outbox_format").await;
     assert!(reopen(&fixture).await.contains("there is no outbox there"));
 }
 
 async fn newer_tables_are_refused(fixture: Fixture) {
-    fixture.database.run("INSERT INTO onceward_outbox_format VALUES (2)").await;
-    assert!(reopen(&fixture).await.contains("format 2, from a newer release"));
+    fixture.database.run("INSERT INTO onceward_outbox_format VALUES (3)").await;
+    assert!(reopen(&fixture).await.contains("format 3, from a newer release"));
 }
 
 async fn a_worker_that_could_not_work_says_why(fixture: Fixture) {
     let client = fixture.client();
     fixture.queue(&client, "a").await;
     let in_memory = fixture.builder().journal(MemoryJournal::new()).build().unwrap();
-    let workers: [(Worker, &str); 8] = [
+    let workers: [(Worker, &str); 9] = [
+        (client.worker(fixture.outbox.clone()), "without_handler"),
         (fixture.worker(&in_memory), "MemoryJournal"),
         (fixture.worker(&clients::builder(fixture.server.url()).build().unwrap()), "no journal"),
         (fixture.worker(&Client::new()), "no journal"),

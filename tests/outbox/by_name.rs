@@ -14,6 +14,7 @@ on_both_stores! {
     deliver_sends_no_row_that_is_absent_or_not_due,
     deliver_waits_for_a_worker_that_is_sending,
     deliver_sends_a_row_that_a_worker_has_not_reached,
+    a_deliver_that_outlasts_its_lease_renews_it,
     a_dropped_deliver_gives_its_row_back,
     cancel_closes_a_row_that_was_never_sent,
     cancel_stops_nothing_once_a_row_is_in_doubt,
@@ -108,6 +109,21 @@ async fn deliver_sends_a_row_that_a_worker_has_not_reached(fixture: Fixture) {
     .await;
 }
 
+async fn a_deliver_that_outlasts_its_lease_renews_it(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.server.script([ServerFault::Delay(HOUR)]);
+    fixture.queue(&client, "a").await;
+    let renewed = async {
+        fixture.server.wait_for_requests(1).await;
+        fixture.database.age_rows(HOUR).await;
+        eventually(async || fixture.only_row().await.is_leased()).await;
+    };
+    tokio::select! {
+        ended = client.deliver(&fixture.outbox, "a") => panic!("{ended:?}"),
+        () = renewed => {}
+    }
+}
+
 async fn a_dropped_deliver_gives_its_row_back(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.script([ServerFault::Delay(HOUR)]);
@@ -119,7 +135,10 @@ async fn a_dropped_deliver_gives_its_row_back(fixture: Fixture) {
     }
     // So that only giving it back can end the lease.
     let forever = if fixture.database.is_sqlite() { "1e15" } else { "'infinity'" };
-    fixture.database.run(&format!("UPDATE onceward_outbox SET leased_until = {forever}")).await;
+    fixture
+        .database
+        .run(&format!("UPDATE onceward_outbox_jobs SET leased_until = {forever}"))
+        .await;
     drop(deliver);
     eventually(async || !fixture.only_row().await.is_leased()).await;
 }

@@ -1,22 +1,17 @@
 //! Rows whose outcome is unknown, and how a look-up or a person ends them.
 
-use std::time::Duration;
-
 use onceward::testing::ServerFault;
 use onceward::{
-    Client, ErrorKind, Finding, JournalErrorKind, Operation, Outcome, Revision, RowState,
-    StatusCode,
+    Client, Finding, JournalErrorKind, Operation, Outcome, Revision, RowState, StatusCode,
 };
 
 use crate::fixture::{Fixture, HOUR, MOMENT, charge, eventually, while_running};
-use crate::support::clients::DAY;
 
 on_both_stores! {
     unknown_is_heard_once_and_then_what_a_person_found,
     unknown_is_told_again_until_it_is_acknowledged,
     after_not_applied_the_row_is_sent_anew,
     a_look_up_ends_a_row_with_no_person,
-    a_row_too_old_to_have_a_record_waits_for_a_person,
     a_paused_operation_is_left_alone,
     a_row_waits_while_its_name_is_open_for_another_request,
     retry_sends_a_row_that_replayed_errors_had_stopped,
@@ -40,7 +35,7 @@ async fn unknown_is_heard_once_and_then_what_a_person_found(fixture: Fixture) {
     let client = stuck(&fixture, ServerFault::LoseAck).await;
     fixture.drain_later(&client).await;
     let row = fixture.only_row().await;
-    assert_eq!((row.state(), row.turns(), fixture.heard.len()), (RowState::Stuck, 2, 0));
+    assert_eq!((row.state(), row.attempts(), fixture.heard.len()), (RowState::Stuck, 2, 0));
 
     let finding = Finding::applied_with("seen", http::Response::new("ch_1"));
     row.resolve(&fixture.admin(), revision(&fixture).await, finding).await.unwrap();
@@ -102,26 +97,6 @@ async fn a_look_up_ends_a_row_with_no_person(fixture: Fixture) {
     assert_eq!((fixture.requests(), fixture.server.effects()), (3, 2));
 }
 
-async fn a_row_too_old_to_have_a_record_waits_for_a_person(fixture: Fixture) {
-    let client = fixture.client();
-    fixture.queue(&client, "a").await;
-    fixture.database.age_rows(15 * DAY + Duration::from_secs(1)).await;
-    // It goes by the `keep_settled` that it was queued under.
-    fixture.drain(&fixture.builder().keep_settled(365 * DAY).build().unwrap()).await;
-    let heard = fixture.heard.only();
-    assert_eq!(
-        (heard.outcome(), heard.error().unwrap().kind()),
-        (Outcome::Unknown, ErrorKind::TooOld)
-    );
-    assert_eq!(client.cancel(&fixture.outbox, "a").await.unwrap(), Outcome::Unknown);
-
-    let row = fixture.only_row().await;
-    assert_eq!((row.state(), revision(&fixture).await), (RowState::Stuck, None));
-    row.resolve(&fixture.admin(), None, Finding::not_applied("none")).await.unwrap();
-    fixture.drain(&client).await;
-    assert_eq!((fixture.heard.only().outcome(), fixture.requests()), (Outcome::NotApplied, 0));
-}
-
 async fn a_paused_operation_is_left_alone(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.script([ServerFault::LoseAck]);
@@ -145,7 +120,8 @@ async fn a_row_waits_while_its_name_is_open_for_another_request(fixture: Fixture
     charge(&client, "a").body("another amount").send().await.unwrap_err();
     fixture.queue(&client, "a").await;
     fixture.drain(&client).await;
-    assert!(fixture.only_row().await.reason().unwrap().contains("different request"));
+    let row = fixture.outbox.rows().needing_attention().next().await.unwrap().unwrap();
+    assert!(row.reason().unwrap().contains("different request"), "{row:?}");
     assert!(fixture.heard.outcomes().iter().all(|&outcome| outcome == Outcome::Unknown));
     assert_eq!(fixture.requests(), 1);
 }

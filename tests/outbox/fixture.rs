@@ -54,10 +54,10 @@ impl Fixture {
     }
 
     pub fn admin(&self) -> Admin {
-        Admin::new(&self.journal)
+        Admin::new(&self.journal).with_outbox(self.outbox.clone())
     }
 
-    /// It polls, repeats a turn and loses a lease only when the test moves time.
+    /// It polls, tries a row again and loses a lease only when the test moves time.
     pub fn worker(&self, client: &Client) -> Worker {
         let heard = self.heard.clone();
         let worker = client.worker(self.outbox.clone()).poll_every(HOUR).schedule([HOUR]);
@@ -104,6 +104,23 @@ impl Fixture {
         assert_eq!(self.database.count("onceward_outbox_requests").await, 0);
     }
 
+    pub async fn row_named(&self, name: &str) -> OutboxRow {
+        self.outbox.rows_named(name).next().await.unwrap().unwrap()
+    }
+
+    /// The names of the [`charge`]s that have arrived, in order.
+    pub fn sent(&self) -> Vec<String> {
+        let name = |body: &[u8]| String::from_utf8_lossy(body).replace("pay for ", "");
+        self.server.requests().iter().map(|it| name(it.body())).collect()
+    }
+
+    /// Each row of `onceward_outcomes`, as its name and its outcome.
+    pub async fn outcomes(&self) -> Vec<String> {
+        self.database
+            .texts("SELECT name || ' ' || outcome FROM onceward_outcomes ORDER BY id")
+            .await
+    }
+
     pub fn requests(&self) -> usize {
         self.server.requests().len()
     }
@@ -128,6 +145,10 @@ impl Heard {
     /// What was heard since the last look.
     pub fn take(&self) -> Vec<Delivery> {
         std::mem::take(&mut self.0.lock().unwrap())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.take().iter().map(|it| it.name().to_owned()).collect()
     }
 
     pub fn outcomes(&self) -> Vec<Outcome> {

@@ -21,7 +21,7 @@ on_both_stores! {
     stopping_finishes_what_runs_and_gives_back_the_rest,
     past_the_grace_a_running_row_is_given_back_too,
     a_worker_stops_with_its_client,
-    a_row_made_due_during_its_turn_does_not_wait,
+    a_row_made_due_during_its_attempt_does_not_wait,
     a_killed_workers_rows_are_sent_once_and_heard,
 }
 
@@ -44,7 +44,7 @@ fn gated(fixture: &Fixture, worker: Worker) -> (Worker, Arc<Semaphore>) {
 async fn a_worker_leases_twice_its_concurrency_and_no_more(fixture: Fixture) {
     let client = fixture.client();
     fixture.queue_many(&client, 30).await;
-    let (worker, gate) = gated(&fixture, fixture.worker(&client).concurrency(3).poll_every(MOMENT));
+    let (worker, gate) = gated(&fixture, fixture.worker(&client).concurrency(3));
     while_running(worker, async {
         fixture.heard.at_least(3).await;
         assert_eq!((leased(&fixture).await, fixture.requests()), (6, 3));
@@ -57,14 +57,14 @@ async fn a_worker_leases_twice_its_concurrency_and_no_more(fixture: Fixture) {
 
 async fn a_worker_leases_few_rows_if_they_are_large(fixture: Fixture) {
     let client = fixture.client();
-    // A row is a third larger than its body, so the fourth passes 16 MiB.
+    // A row is a third larger than its body, and one route may have about half of 32 MiB.
     let large = charge(&client, "a").body(vec![0; 7 << 19]).queue().encode().unwrap();
     let rows = (0..6).map(|n| large.replace(r#""name":"a""#, &format!(r#""name":"{n}""#)));
     fixture.database.commit(rows).await;
     let (worker, gate) = gated(&fixture, fixture.worker(&client));
     while_running(worker, async {
         fixture.heard.at_least(4).await;
-        assert_eq!(fixture.database.count("onceward_outbox WHERE lease <> 0").await, 4);
+        assert_eq!(fixture.database.count("onceward_outbox_jobs WHERE lease <> 0").await, 4);
         gate.add_permits(6);
         fixture.heard.at_least(6).await;
     })
@@ -91,14 +91,15 @@ async fn a_stalled_worker_cannot_touch_a_row_that_has_moved_on(fixture: Fixture)
     let (stalled, gate) = gated(&fixture, fixture.worker(&client));
     while_running(stalled, async {
         fixture.heard.at_least(1).await;
-        fixture.database.run("UPDATE onceward_outbox SET lease = 7").await;
+        fixture.database.run("UPDATE onceward_outbox_jobs SET lease = 7").await;
         gate.add_permits(1);
     })
     .await;
     assert!(fixture.only_row().await.is_leased());
     fixture.drain_later(&client).await;
-    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 2]);
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
     assert_eq!(fixture.requests(), 1);
+    fixture.assert_empty().await;
 }
 
 async fn stopping_finishes_what_runs_and_gives_back_the_rest(fixture: Fixture) {
@@ -142,7 +143,7 @@ async fn a_worker_stops_with_its_client(fixture: Fixture) {
     assert_eq!((row.name(), row.is_leased(), fixture.requests()), ("b", false, 1));
 }
 
-async fn a_row_made_due_during_its_turn_does_not_wait(fixture: Fixture) {
+async fn a_row_made_due_during_its_attempt_does_not_wait(fixture: Fixture) {
     let client = fixture.unkeyed().build().unwrap();
     fixture.server.script([ServerFault::LoseAck]);
     fixture.queue(&client, "a").await;
@@ -164,10 +165,10 @@ async fn a_killed_workers_rows_are_sent_once_and_heard(fixture: Fixture) {
     fixture.queue_many(&client, 20).await;
     let job = (fixture.server.url(), fixture.database.places());
     let child = Child::spawn("leases::work_with_a_handler_that_hangs", &job);
-    child.kill_when(fixture.server.wait_for_requests(4)).await;
+    child.kill_when(fixture.server.wait_for_requests(3)).await;
 
     fixture.drain(&client).await;
-    assert_eq!((fixture.heard.len(), leased(&fixture).await), (12, 8));
+    assert_eq!((fixture.heard.len(), leased(&fixture).await), (14, 6));
     fixture.database.age_records(HOUR).await;
     fixture.drain_later(&client).await;
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 20]);
@@ -180,6 +181,7 @@ async fn a_killed_workers_rows_are_sent_once_and_heard(fixture: Fixture) {
 async fn work_with_a_handler_that_hangs() {
     let Some((url, [outbox, journal])) = child::job::<(String, [String; 2])>() else { return };
     let client = clients::keyed(&url).journal(open_journal(&journal).await).build().unwrap();
-    let worker = client.worker(open_outbox(&outbox).await).concurrency(4).lease(HOUR);
+    let worker = client.worker(open_outbox(&outbox).await).concurrency(3).lease(HOUR);
+    let worker = worker.poll_every(HOUR);
     worker.on_outcome(|_| pending()).run_until(pending::<()>()).await.unwrap();
 }

@@ -11,6 +11,7 @@ use crate::support::clients::DAY;
 on_both_stores! {
     a_row_shows_what_is_owed_and_since_when,
     a_listing_of_several_pages_has_every_row_once_in_order,
+    a_listing_is_filtered_and_paged_in_the_database,
     the_backlog_counts_each_origin,
     an_operator_cancels_or_hastens_a_row,
 }
@@ -31,7 +32,8 @@ async fn a_row_shows_what_is_owed_and_since_when(fixture: Fixture) {
     let row = fixture.only_row().await;
     assert_eq!((row.origin(), row.scope(), row.name()), (fixture.server.url(), Some("live"), "a"));
     assert_eq!((row.route(), row.context()), (Some("PUT /cards/7"), Some("4343")));
-    assert_eq!((row.state(), row.reason(), row.turns()), (RowState::Queued, None, 0));
+    assert_eq!(row.request().unwrap().body(), "4242");
+    assert_eq!((row.state(), row.reason(), row.attempts()), (RowState::Queued, None, 0));
     assert_near(row.age(), 2 * HOUR);
     assert_near(row.queued_at().elapsed().unwrap(), 2 * HOUR);
     assert_near(row.due_in(), 3 * HOUR);
@@ -55,6 +57,33 @@ async fn a_listing_of_several_pages_has_every_row_once_in_order(fixture: Fixture
         count += 1;
     }
     assert_eq!(count, 3);
+}
+
+async fn a_listing_is_filtered_and_paged_in_the_database(fixture: Fixture) {
+    let client = fixture.unkeyed().build().unwrap();
+    fixture.server.script([ServerFault::LoseAck]);
+    fixture.queue(&client, "stuck").await;
+    fixture.drain(&client).await;
+    fixture.queue(&client.scoped("é"), "scoped").await;
+    let elsewhere = client.post("https://other.example/").operation("elsewhere");
+    fixture.database.commit([elsewhere.queue().encode().unwrap()]).await;
+
+    let (all, first) = (|| fixture.admin().rows().unwrap(), fixture.row_named("stuck").await.id());
+    for (mut rows, expected) in [
+        (all().needing_attention(), &["stuck"][..]),
+        (all().in_state(RowState::Queued), &["scoped", "elsewhere"]),
+        (all().in_state(RowState::Unheard), &[]),
+        (all().in_scope("é"), &["scoped"]),
+        (all().in_scope("").at_origin(fixture.server.url()), &["stuck"]),
+        (all().after(first), &["scoped", "elsewhere"]),
+        (all().named("scoped").needing_attention(), &[]),
+    ] {
+        let mut names = Vec::new();
+        while let Some(row) = rows.next().await {
+            names.push(row.unwrap().name().to_owned());
+        }
+        assert_eq!(names, expected, "{rows:?}");
+    }
 }
 
 async fn the_backlog_counts_each_origin(fixture: Fixture) {
@@ -86,7 +115,7 @@ async fn an_operator_cancels_or_hastens_a_row(fixture: Fixture) {
     assert_eq!(rows[0].cancel(&admin).await.unwrap(), Outcome::NotApplied);
     fixture.drain(&client).await;
     assert_eq!(fixture.heard.only().error().unwrap().kind(), onceward::ErrorKind::Cancelled);
-    rows[1].retry(&admin).await.unwrap();
+    rows[1].reschedule(&admin, Duration::ZERO).await.unwrap();
     fixture.drain(&client).await;
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 

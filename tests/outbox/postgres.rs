@@ -8,16 +8,23 @@ use onceward::{JournalErrorKind, Outbox, Outcome, PostgresJournal};
 use tokio::sync::Barrier;
 
 use crate::fixture::{Fixture, HOUR, MOMENT, charge, eventually, in_time, row, while_running};
-use crate::support::clients::DAY;
+use crate::order::ordered;
+use crate::support::clients::{DAY, JournalFile};
 use crate::support::outbox::AppDatabase;
 use crate::support::postgres::{Cluster, Pooler, Schema, connect};
 
 on_store! { postgres:
     tokio_postgres_queues_in_a_transaction_that_commits_and_not_in_one_that_rolls_back,
     a_row_that_commits_late_is_not_passed_over,
+    a_row_that_has_begun_keeps_its_key_when_a_lower_id_commits_later,
+    queuing_waits_for_no_transaction_that_has_the_same_name_and_key,
+    row_level_security_stops_a_worker_and_hides_no_row,
     a_row_that_another_transaction_has_locked_stops_no_other,
     it_works_through_pgbouncer_in_transaction_mode,
-    no_turn_rewrites_a_body,
+    no_attempt_rewrites_a_body,
+    a_worker_ends_when_its_password_has_changed,
+    rows_move_when_journal_and_outbox_have_one_connection_between_them,
+    nobody_may_queue_from_sql_until_granted_and_then_needs_nothing_else,
     one_statement_leases_renews_or_acknowledges_many_rows,
     waiting_rows_are_never_read_whatever_the_statistics_say
 }
@@ -60,12 +67,61 @@ async fn a_row_that_commits_late_is_not_passed_over(fixture: Fixture) {
     assert_eq!(fixture.server.effects(), 2);
 }
 
+async fn a_row_that_has_begun_keeps_its_key_when_a_lower_id_commits_later(fixture: Fixture) {
+    let (client, mut app) = (fixture.client(), connect(&schema(&fixture).url).await);
+    let slow = app.transaction().await.unwrap();
+    slow.execute(Outbox::POSTGRES_INSERT, &[&ordered(&client, "slow", "line")]).await.unwrap();
+    fixture.server.script([ServerFault::LoseRequest]);
+    fixture.database.commit([ordered(&client, "quick", "line")]).await;
+    fixture.drain(&client).await;
+    slow.commit().await.unwrap();
+    fixture.drain(&client).await;
+    assert_eq!(fixture.row_named("slow").await.waits_behind(), Some("quick"));
+    fixture.drain_later(&client).await;
+    assert_eq!(fixture.sent(), ["quick", "quick", "slow"]);
+}
+
+async fn queuing_waits_for_no_transaction_that_has_the_same_name_and_key(fixture: Fixture) {
+    let (client, mut app) = (fixture.client(), connect(&schema(&fixture).url).await);
+    let open = app.transaction().await.unwrap();
+    open.execute(Outbox::POSTGRES_INSERT, &[&ordered(&client, "a", "line")]).await.unwrap();
+    fixture.database.commit([ordered(&client, "a", "line")]).await;
+    fixture.drain(&client).await;
+    open.commit().await.unwrap();
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.len(), fixture.requests()), (1, 1));
+    fixture.assert_empty().await;
+}
+
+/// A role of the schema's name that may log in, and its URL.
+async fn new_role(schema: &Schema, limits: &str) -> String {
+    let role = &schema.name;
+    let grant = format!("GRANT USAGE ON SCHEMA {role} TO {role}");
+    schema.run(&format!("CREATE ROLE {role} LOGIN PASSWORD 'p' {limits}; {grant}")).await;
+    format!("postgres://{role}:p@{}", schema.url.split_once('@').unwrap().1)
+}
+
+async fn grant_all(schema: &Schema) {
+    schema.run(&format!("GRANT ALL ON ALL TABLES IN SCHEMA {0} TO {0}", schema.name)).await;
+}
+
+async fn row_level_security_stops_a_worker_and_hides_no_row(fixture: Fixture) {
+    let (client, url) = (fixture.client(), new_role(schema(&fixture), "").await);
+    grant_all(schema(&fixture)).await;
+    fixture.queue(&client, "a").await;
+    fixture.database.run("ALTER TABLE onceward_outbox_jobs ENABLE ROW LEVEL SECURITY").await;
+    let outbox = Outbox::postgres(url).await.unwrap();
+    let errors =
+        [outbox.backlog().await.map(drop), client.worker(outbox).without_handler().drain().await];
+    assert!(errors.iter().all(|it| format!("{it:?}").contains("row-level security")), "{errors:?}");
+}
+
 async fn a_row_that_another_transaction_has_locked_stops_no_other(fixture: Fixture) {
     let client = fixture.client();
     fixture.queue_many(&client, 2).await;
     fixture
         .database
-        .run("BEGIN; SELECT FROM onceward_outbox WHERE name = 'order/0' FOR UPDATE")
+        .run("BEGIN; SELECT FROM onceward_outbox_jobs WHERE name = 'order/0' FOR UPDATE")
         .await;
     fixture.drain(&client).await;
     assert_eq!(fixture.heard.only().name(), "order/1");
@@ -87,12 +143,64 @@ async fn it_works_through_pgbouncer_in_transaction_mode(mut fixture: Fixture) {
     fixture.assert_empty().await;
 }
 
-async fn no_turn_rewrites_a_body(fixture: Fixture) {
+async fn drop_sessions(schema: &Schema) {
+    let sessions = format!("pg_stat_activity WHERE usename = '{}'", schema.name);
+    schema.run(&format!("SELECT pg_terminate_backend(pid) FROM {sessions}")).await;
+}
+
+async fn a_worker_ends_when_its_password_has_changed(fixture: Fixture) {
+    let schema = schema(&fixture);
+    let url = new_role(schema, "").await;
+    grant_all(schema).await;
+    let outbox = Outbox::postgres(url).await.unwrap();
+    schema.run(&format!("ALTER ROLE {} PASSWORD 'new'", schema.name)).await;
+    drop_sessions(schema).await;
+    let error = fixture.client().worker(outbox).without_handler().drain().await.unwrap_err();
+    assert!(error.to_string().contains("password"), "{error}");
+}
+
+async fn rows_move_when_journal_and_outbox_have_one_connection_between_them(fixture: Fixture) {
+    let schema = schema(&fixture);
+    let url = new_role(schema, "CONNECTION LIMIT 1").await;
+    grant_all(schema).await;
+    let client =
+        fixture.builder().journal(PostgresJournal::connect(&url).await.unwrap()).build().unwrap();
+    fixture.queue_many(&client, 40).await;
+    let worker = client.worker(Outbox::postgres(&url).await.unwrap()).without_handler();
+    while_running(
+        worker.concurrency(8).schedule([MOMENT]).poll_every(MOMENT).lease(50 * MOMENT),
+        async {
+            for requests in [5, 15, 25] {
+                fixture.server.wait_for_requests(requests).await;
+                drop_sessions(schema).await;
+            }
+            eventually(async || fixture.database.count("onceward_outbox_jobs").await == 0).await;
+        },
+    )
+    .await;
+    assert_eq!((fixture.server.effects(), fixture.outcomes().await.len()), (40, 40));
+}
+
+async fn nobody_may_queue_from_sql_until_granted_and_then_needs_nothing_else(fixture: Fixture) {
+    let schema = schema(&fixture);
+    let app = connect(&new_role(schema, "").await).await;
+    let queue =
+        format!("SELECT onceward_queue(name => 'a', url => '{}/charges')", fixture.server.url());
+    assert!(format!("{:?}", app.batch_execute(&queue).await).contains("permission denied"));
+    schema.run(&format!("GRANT EXECUTE ON FUNCTION onceward_queue TO {}", schema.name)).await;
+    app.batch_execute(&queue).await.unwrap();
+    app.batch_execute("SELECT FROM onceward_outbox_requests").await.unwrap_err();
+    app.execute(Outbox::POSTGRES_INSERT, &[&row(&fixture.client(), "b")]).await.unwrap_err();
+    fixture.drain(&fixture.client()).await;
+    assert_eq!(fixture.outcomes().await, ["a applied"]);
+}
+
+async fn no_attempt_rewrites_a_body(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.script([ServerFault::LoseRequest]);
     fixture.queue(&client, "a").await;
     fixture.drain(&client).await;
-    assert_eq!(fixture.only_row().await.turns(), 1);
+    assert_eq!(fixture.only_row().await.attempts(), 1);
     assert_eq!(fixture.database.count("onceward_outbox_requests WHERE ctid = '(0,1)'").await, 1);
 }
 
@@ -101,9 +209,9 @@ async fn one_statement_leases_renews_or_acknowledges_many_rows(fixture: Fixture)
         CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO log SELECT TG_OP, count(*) FROM changed HAVING count(*) > 0; RETURN NULL;
         END $$;
-        CREATE TRIGGER updates AFTER UPDATE ON onceward_outbox REFERENCING OLD TABLE AS changed
+        CREATE TRIGGER updates AFTER UPDATE ON onceward_outbox_jobs REFERENCING OLD TABLE AS changed
             EXECUTE FUNCTION log();
-        CREATE TRIGGER deletes AFTER DELETE ON onceward_outbox REFERENCING OLD TABLE AS changed
+        CREATE TRIGGER deletes AFTER DELETE ON onceward_outbox_jobs REFERENCING OLD TABLE AS changed
             EXECUTE FUNCTION log()";
     fixture.database.run(log).await;
     let client = fixture.client();
@@ -124,33 +232,38 @@ async fn one_statement_leases_renews_or_acknowledges_many_rows(fixture: Fixture)
     assert!((1..=5).contains(&fixture.database.count("log WHERE kind = 'DELETE'").await));
 }
 
-/// Rows of `onceward_outbox` and its indexes that the closed connections have read.
+/// Rows of `onceward_outbox_jobs` and its indexes that the closed connections have read.
 async fn rows_read(schema: &Schema, application: &str) -> i64 {
     let open = format!("pg_stat_activity WHERE application_name = '{application}'");
     eventually(async || schema.count(&open).await == 0).await;
     let read = "SELECT (seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes
                                         WHERE relid = t.relid))::bigint
-                FROM pg_stat_user_tables t WHERE relid = 'onceward_outbox'::regclass";
+                FROM pg_stat_user_tables t WHERE relid = 'onceward_outbox_jobs'::regclass";
     schema.sql.query_one(read, &[]).await.unwrap().get(0)
 }
 
 async fn waiting_rows_are_never_read_whatever_the_statistics_say(mut fixture: Fixture) {
     const EACH: i64 = 20_000;
+    const COPIED: &str =
+        "queued, first_due, valid_from, due, deadline, size, origin, scope, order_key, stage";
     let (client, name) = (fixture.client(), schema(&fixture).name.clone());
-    fixture.database.run("ALTER TABLE onceward_outbox SET (autovacuum_enabled = off)").await;
+    fixture.database.run("ALTER TABLE onceward_outbox_jobs SET (autovacuum_enabled = off)").await;
     let later = charge(&client, "a").queue().delay(DAY).encode().unwrap();
-    fixture.database.commit([later, row(&client.scoped("idle"), "a")]).await;
+    fixture
+        .database
+        .commit([later, row(&client.scoped("idle"), "a"), ordered(&client, "b", "line")])
+        .await;
+    fixture.database.run("UPDATE onceward_outbox_jobs SET stage = 'behind' WHERE name = 'b'").await;
     // In a session that ends, so that its own reads are counted before ours.
     let copies = format!(
-        "INSERT INTO onceward_outbox (id, queued, due, format, size, origin, scope, name)
-         SELECT -2 * n - id, queued, due, format, size, origin, scope, n::text
-         FROM onceward_outbox, generate_series(1, {EACH}) n"
+        "INSERT INTO onceward_outbox_jobs (id, name, {COPIED})
+         SELECT -3 * n - id, n::text, {COPIED} FROM onceward_outbox_jobs, generate_series(1, {EACH}) n"
     );
     let url = format!("{}&application_name={name}", schema(&fixture).url);
     connect(&url).await.batch_execute(&copies).await.unwrap();
 
     let idle = fixture.outbox.clone();
-    for (round, statistics) in ["", "ANALYZE onceward_outbox"].into_iter().enumerate() {
+    for (round, statistics) in ["", "ANALYZE onceward_outbox_jobs"].into_iter().enumerate() {
         connect(&url).await.batch_execute(statistics).await.unwrap();
         let before = rows_read(schema(&fixture), &name).await;
         fixture.outbox = Outbox::postgres(&url).await.unwrap();
@@ -169,11 +282,7 @@ async fn waiting_rows_are_never_read_whatever_the_statistics_say(mut fixture: Fi
 #[tokio::test]
 async fn a_role_with_the_published_grants_can_do_all_and_no_more() {
     let Some(schema) = Schema::new().await else { return };
-    let role = &schema.name;
-    let grant =
-        format!("CREATE ROLE {role} LOGIN PASSWORD 'p'; GRANT USAGE ON SCHEMA {role} TO {role}");
-    schema.run(&grant).await;
-    let url = format!("postgres://{role}:p@{}", schema.url.split_once('@').unwrap().1);
+    let (role, url) = (&schema.name, new_role(&schema, "").await);
     let error = Outbox::postgres(&url).await.unwrap_err().to_string();
     assert!(error.contains("Outbox::POSTGRES_SCHEMA"), "{error}");
 
@@ -181,7 +290,7 @@ async fn a_role_with_the_published_grants_can_do_all_and_no_more() {
     for grant in Outbox::POSTGRES_SCHEMA.lines().filter_map(|line| line.strip_prefix("--   ")) {
         schema.run(&grant.replace("TO app", &format!("TO {role}"))).await;
     }
-    let revoke = format!("REVOKE UPDATE ON onceward_outbox FROM {role}");
+    let revoke = format!("REVOKE UPDATE ON onceward_outbox_jobs FROM {role}");
     let mut fixture = Fixture::new(AppDatabase::Postgres(schema)).await;
     fixture.outbox = Outbox::postgres(&url).await.unwrap();
     let client = fixture.client();
@@ -190,6 +299,7 @@ async fn a_role_with_the_published_grants_can_do_all_and_no_more() {
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 
     fixture.database.run(&revoke).await;
+    fixture.queue(&client, "b").await;
     let error = fixture.worker(&client).drain().await.unwrap_err();
     assert!(error.to_string().contains("permission denied"), "{error}");
 }
@@ -219,4 +329,55 @@ async fn a_worker_waits_out_a_crash_of_the_database_and_loses_nothing() {
     assert!(heard.iter().all(|delivery| delivery.outcome() == Outcome::Applied));
     let names: HashSet<_> = heard.iter().map(|it| it.name()).collect();
     assert_eq!((names.len(), fixture.server.effects()), (100, 100));
+}
+
+#[tokio::test]
+async fn default_privileges_give_the_tables_to_no_public_role() {
+    let Some(schema) = Schema::new().await else { return };
+    schema.run("DO $$ BEGIN CREATE ROLE anon; EXCEPTION WHEN duplicate_object OR unique_violation THEN END $$").await;
+    for objects in ["TABLES", "SEQUENCES", "FUNCTIONS"] {
+        let defaults = format!("ALTER DEFAULT PRIVILEGES IN SCHEMA {}", schema.name);
+        schema.run(&format!("{defaults} GRANT ALL ON {objects} TO anon, PUBLIC")).await;
+    }
+    Outbox::postgres(&schema.url).await.unwrap();
+    let tables =
+        format!("pg_class WHERE relnamespace = '{}'::regnamespace AND relkind = 'r'", schema.name);
+    let open =
+        format!("{tables} AND has_table_privilege('anon', oid, 'SELECT, INSERT, UPDATE, DELETE')");
+    assert_eq!((schema.count(&tables).await, schema.count(&open).await), (8, 0));
+    let may_queue =
+        "(SELECT WHERE has_function_privilege('anon', 'onceward_queue'::regproc, 'EXECUTE')) AS it";
+    assert_eq!(schema.count(may_queue).await, 0);
+}
+
+#[tokio::test]
+async fn a_database_in_latin1_takes_any_name() {
+    let Some(shared) = Schema::new().await else { return };
+    let name = shared.name.clone();
+    shared
+        .run(&format!("CREATE DATABASE {name} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"))
+        .await;
+    let mut url = onceward::Url::parse(&shared.url).unwrap();
+    url.set_path(&name);
+    let schema = Schema { sql: connect(url.as_str()).await, url: url.into(), name };
+    schema.run(&format!("CREATE SCHEMA {}", schema.name)).await;
+    let (fixture, journal) =
+        (Fixture::new(AppDatabase::Postgres(schema)).await, JournalFile::new());
+
+    let client = fixture.builder().journal(journal.open().await).build().unwrap();
+    let queued = charge(&client, "gift/Łukasz").queue().context("Łódź").in_order("Ł");
+    fixture.database.commit([queued.encode().unwrap()]).await;
+    let url = fixture.server.url();
+    fixture
+        .database
+        .run(&format!("SELECT onceward_queue('café', '{url}/charges', 'pay for café')"))
+        .await;
+    fixture.worker(&client).concurrency(1).drain().await.unwrap();
+    let mut sent = fixture.sent();
+    sent.sort();
+    assert_eq!(
+        (sent, fixture.outcomes().await.len()),
+        (vec!["café".into(), "gift/Łukasz".into()], 2)
+    );
+    fixture.assert_empty().await;
 }

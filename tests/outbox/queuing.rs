@@ -1,7 +1,6 @@
 //! What `encode` takes and refuses, and that all it takes can be inserted and sent.
 
 use std::io;
-use std::time::Duration;
 
 use futures_util::stream;
 use onceward::header::HeaderValue;
@@ -9,7 +8,6 @@ use onceward::{JournalErrorKind, MemoryJournal, Multipart, Outcome, Part, Queued
 use serde_json::json;
 
 use crate::fixture::{Fixture, charge, row};
-use crate::support::clients::DAY;
 
 on_both_stores! {
     what_cannot_be_queued_is_refused_with_its_cause,
@@ -28,7 +26,7 @@ async fn a_client_that_only_queues_needs_no_shared_journal(fixture: Fixture) {
 
     fixture.worker(&fixture.client()).drain().await.unwrap();
 
-    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 2]);
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
     assert_eq!(fixture.server.effects(), 1);
 }
 
@@ -37,7 +35,8 @@ async fn what_cannot_be_queued_is_refused_with_its_cause(fixture: Fixture) {
     let named = || charge(&client, "a");
     let chunks = stream::iter([io::Result::Ok("chunk")]);
     let long_host = format!("https://{}example/", "abcdefg.".repeat(50));
-    let refusals: [(Queued, &str); 13] = [
+    let refusals: [(Queued, &str); 14] = [
+        (named().header("x-name", "Łukasz").queue(), "not ASCII"),
         (client.post("/charges").queue(), "name"),
         (charge(&client, "a\0b").queue(), "control character"),
         (charge(&client.scoped(""), "a").queue(), "scope"),
@@ -49,8 +48,8 @@ async fn what_cannot_be_queued_is_refused_with_its_cause(fixture: Fixture) {
             "file",
         ),
         (named().bearer_auth("sk_live_1").queue(), "secret"),
-        (named().queue().delay(12 * DAY + Duration::from_secs(1)), "half of keep_settled"),
-        (named().valid_for(Duration::MAX).queue().delay(Duration::MAX), "half of keep_settled"),
+        (named().queue().in_order(""), "in_order"),
+        (named().queue().in_order("a\nb"), "in_order"),
         (named().body(vec![0; (4 << 20) + 1]).queue(), "4 MiB"),
         (named().queue().context("x".repeat(4 << 20)), "4 MiB"),
         (client.post(long_host).operation("a").queue(), "origin"),
@@ -59,7 +58,6 @@ async fn what_cannot_be_queued_is_refused_with_its_cause(fixture: Fixture) {
         let message = queued.encode().unwrap_err().to_string();
         assert!(message.contains(cause) && !message.contains("sk_live_1"), "{cause}: {message}");
     }
-    named().queue().delay(12 * DAY).encode().unwrap();
 }
 
 async fn any_name_scope_context_header_and_body_arrive_unchanged(fixture: Fixture) {
@@ -68,7 +66,11 @@ async fn any_name_scope_context_header_and_body_arrive_unchanged(fixture: Fixtur
     let body: Vec<u8> = (0..=255).collect();
     let note = HeaderValue::from_bytes(b"caf\xe9\tau lait").unwrap();
     let client = fixture.client().scoped(odd);
-    let request = client.post("/charges?note=a%00b").operation(odd).header("x-note", &note);
+    let request = client
+        .post("/charges?note=a%00b")
+        .operation(odd)
+        .header("x-note", &note)
+        .header("x-name", "Łukasz".as_bytes());
     let row = request.body(body.clone()).queue().context(&context).encode().unwrap();
     assert!(row.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{row}");
     fixture.database.commit([row]).await;
@@ -80,7 +82,10 @@ async fn any_name_scope_context_header_and_body_arrive_unchanged(fixture: Fixtur
 
     let [received] = &fixture.server.requests()[..] else { panic!("not one request") };
     assert_eq!((received.query(), &received.headers()["x-note"]), (Some("note=a%00b"), &note));
-    assert_eq!(received.body(), &body);
+    assert_eq!(
+        (received.body(), received.headers()["x-name"].as_bytes()),
+        (&body.into(), "Łukasz".as_bytes())
+    );
     let heard = fixture.heard.only();
     assert_eq!((heard.name(), heard.scope(), heard.context()), (odd, Some(odd), Some(&*context)));
 }
@@ -91,7 +96,8 @@ async fn the_longest_name_and_scope_and_the_largest_body_are_taken(fixture: Fixt
     let name: String = (0..128).filter_map(scattered).collect();
     assert_eq!(name.len(), 512);
     let client = fixture.client().scoped(&name);
-    let row = charge(&client, &name).body(vec![0xff; 4 << 20]).queue().encode().unwrap();
+    let queued = charge(&client, &name).body(vec![0xff; 4 << 20]).queue();
+    let row = queued.in_order(&name[..252]).encode().unwrap();
     fixture.database.commit([row]).await;
     fixture.drain(&client).await;
     assert_eq!(fixture.server.requests()[0].body().len(), 4 << 20);
@@ -102,7 +108,13 @@ async fn a_row_keeps_its_own_key_and_its_ignored_fields(fixture: Fixture) {
     let client = fixture.client();
     let at = |time: u32| {
         let request = charge(&client, "a").json(&json!({ "amount": 5, "meta": { "at": time } }));
-        request.key("key-1").ignore_in_fingerprint(["/meta/at"]).queue().encode().unwrap()
+        request
+            .key("key-1")
+            .ignore_in_fingerprint(["/meta/at"])
+            .queue()
+            .context(time.to_string())
+            .encode()
+            .unwrap()
     };
     for time in [1, 2] {
         fixture.database.commit([at(time)]).await;

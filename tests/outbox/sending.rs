@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use onceward::testing::ServerFault;
-use onceward::{Delivery, ErrorKind, Outcome, StatusCode};
+use onceward::{Delivery, Outcome, StatusCode};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, HOUR, MOMENT, charge, eventually, row, while_running};
@@ -12,7 +12,6 @@ on_both_stores! {
     a_committed_row_is_sent_heard_and_deleted,
     a_refusal_is_heard_and_its_name_stays_closed,
     rows_and_direct_calls_under_one_name_agree,
-    another_request_under_an_applied_name_ends_as_unknown,
     several_workers_share_many_rows_and_send_each_once,
     a_worker_takes_only_its_own_origin_and_scope,
     a_handler_queues_the_next_step,
@@ -39,8 +38,11 @@ async fn a_committed_row_is_sent_heard_and_deleted(fixture: Fixture) {
 async fn a_refusal_is_heard_and_its_name_stays_closed(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.script([ServerFault::StatusBefore(StatusCode::BAD_REQUEST)]);
-    for _ in 0..2 {
-        fixture.queue(&client, "a").await;
+    for context in ["first", "second"] {
+        fixture
+            .database
+            .commit([charge(&client, "a").queue().context(context).encode().unwrap()])
+            .await;
         fixture.drain(&client).await;
         let heard = fixture.heard.only();
         assert_eq!(heard.outcome(), Outcome::NotApplied);
@@ -57,19 +59,8 @@ async fn rows_and_direct_calls_under_one_name_agree(fixture: Fixture) {
     let (direct, ()) = tokio::join!(charge(&client, "a").send(), fixture.drain(&client));
     assert!(direct.unwrap().is_success());
     fixture.drain_later(&client).await;
-    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 2]);
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
     assert_eq!(fixture.server.effects(), 1);
-}
-
-async fn another_request_under_an_applied_name_ends_as_unknown(fixture: Fixture) {
-    let client = fixture.client();
-    assert!(charge(&client, "a").body("another amount").send().await.unwrap().is_success());
-    fixture.queue(&client, "a").await;
-    fixture.drain(&client).await;
-    let heard = fixture.heard.only();
-    assert_eq!(heard.outcome(), Outcome::Unknown);
-    assert_eq!(heard.error().unwrap().kind(), ErrorKind::Mismatch);
-    assert_eq!(fixture.requests(), 1);
     fixture.assert_empty().await;
 }
 
@@ -108,7 +99,7 @@ async fn a_worker_takes_only_its_own_origin_and_scope(fixture: Fixture) {
     assert!(client.scoped("test").status("a").await.unwrap().is_some());
     assert_eq!(fixture.server.effects(), 3);
     let left = fixture.only_row().await;
-    assert_eq!((left.origin(), left.turns()), ("http://127.0.0.1:9", 0));
+    assert_eq!((left.origin(), left.attempts()), ("http://127.0.0.1:9", 0));
 }
 
 async fn a_handler_queues_the_next_step(fixture: Fixture) {

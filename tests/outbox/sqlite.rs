@@ -14,8 +14,10 @@ on_store! { sqlite:
     rusqlite_queues_in_a_transaction_that_commits_and_not_in_one_that_rolls_back,
     an_idle_poll_needs_no_write_lock,
     a_worker_waits_for_the_apps_transaction,
-    the_file_is_never_checkpointed,
-    no_turn_rewrites_a_body,
+    the_log_stays_bounded_when_only_we_write,
+    triggers_that_a_schema_tool_dropped_are_made_again_and_no_row_is_lost,
+    a_worker_stops_when_the_file_is_replaced,
+    no_attempt_rewrites_a_body,
     an_id_is_never_used_again
 }
 
@@ -67,20 +69,41 @@ async fn a_worker_waits_for_the_apps_transaction(fixture: Fixture) {
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 }
 
-async fn the_file_is_never_checkpointed(fixture: Fixture) {
+async fn the_log_stays_bounded_when_only_we_write(fixture: Fixture) {
     let client = fixture.client();
-    let [path, _] = fixture.database.places();
-    let size = || fs::metadata(&path).unwrap().len();
-    let before = size();
-    // More than the thousand pages at which a connection checkpoints by default.
-    let large = charge(&client, "a").body(vec![0; 4 << 20]).queue().encode().unwrap();
-    fixture.outbox.push(large).await.unwrap();
-    fixture.drain(&client).await;
-    drop(fixture.outbox);
-    assert_eq!(size(), before);
+    for n in 0..40 {
+        let large = charge(&client, &n.to_string()).body(vec![0; 1 << 20]).queue();
+        fixture.outbox.push(large.encode().unwrap()).await.unwrap();
+    }
+    assert!(log_size(&fixture) < 12 << 20, "{}", log_size(&fixture));
 }
 
-async fn no_turn_rewrites_a_body(fixture: Fixture) {
+async fn triggers_that_a_schema_tool_dropped_are_made_again_and_no_row_is_lost(fixture: Fixture) {
+    let client = fixture.client();
+    while_running(fixture.worker(&client).poll_every(MOMENT), async {
+        let ours = "SELECT 'DROP ' || type || ' ' || name || ';' FROM sqlite_master
+            WHERE type IN ('trigger', 'index') AND name GLOB 'onceward_*'";
+        let (app, drops) = (app(&fixture), fixture.database.texts(ours).await.concat());
+        app.execute_batch(&format!("BEGIN IMMEDIATE; {drops}")).unwrap();
+        app.execute(Outbox::SQLITE_INSERT, [row(&client, "a")]).unwrap();
+        app.execute_batch("COMMIT").unwrap();
+        eventually(async || fixture.outcomes().await == ["a applied"]).await;
+    })
+    .await;
+    fixture.assert_empty().await;
+}
+
+async fn a_worker_stops_when_the_file_is_replaced(fixture: Fixture) {
+    let [path, _] = fixture.database.places();
+    let worker = fixture.worker(&fixture.client()).poll_every(MOMENT);
+    let worker = tokio::spawn(worker.run_until(std::future::pending::<()>()));
+    app(&fixture).execute("VACUUM INTO ?1", [format!("{path}.new")]).unwrap();
+    fs::rename(format!("{path}.new"), path).unwrap();
+    let error = worker.await.unwrap().unwrap_err();
+    assert!(error.to_string().contains("replaced"), "{error}");
+}
+
+async fn no_attempt_rewrites_a_body(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.keep_failing(onceward::testing::ServerFault::LoseRequest);
     let large = charge(&client, "a").body(vec![0; 1 << 20]).queue().encode().unwrap();
@@ -142,6 +165,6 @@ async fn what_is_not_the_apps_database_is_refused_untouched() {
         let message = refusal.unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-    assert!(!absent.exists() && !journal.contents().contains("onceward_outbox"));
+    assert!(!absent.exists() && !journal.contents().contains("onceward_outbox_jobs"));
     assert_eq!(fs::read_to_string(text).unwrap(), "not a database, ".repeat(100));
 }

@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use onceward::testing::ServerFault;
-use onceward::{ErrorKind, Outcome, RowState, StatusCode};
+use onceward::{ErrorKind, JournalErrorKind, Outcome, RowState, StatusCode};
 
-use crate::fixture::{Fixture, HOUR, MINUTE, MOMENT, charge, eventually, while_running};
+use crate::fixture::{Fixture, HOUR, MINUTE, MOMENT, charge, while_running};
 use crate::support::clients::DAY;
 
 on_both_stores! {
     a_delayed_row_is_not_sent_early,
+    a_row_may_be_delayed_by_years,
+    retry_does_not_send_a_row_before_its_time,
+    a_row_can_be_moved_until_it_may_have_been_sent,
     a_lost_reply_is_repeated_under_the_same_key,
     waits_follow_the_schedule_and_its_last_repeats,
     retry_after_outranks_a_shorter_wait,
@@ -33,9 +36,53 @@ async fn a_delayed_row_is_not_sent_early(fixture: Fixture) {
     let client = fixture.client();
     fixture.database.commit([charge(&client, "a").queue().delay(3 * HOUR).encode().unwrap()]).await;
     fixture.drain_later(&client).await;
-    assert_eq!((fixture.requests(), fixture.only_row().await.turns()), (0, 0));
+    assert_eq!((fixture.requests(), fixture.only_row().await.attempts()), (0, 0));
     fixture.drain_later(&client).await;
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
+}
+
+async fn a_row_may_be_delayed_by_years(fixture: Fixture) {
+    let (client, delay) = (fixture.client(), 5 * 365 * DAY);
+    let queued = |name, delay| charge(&client, name).queue().delay(delay).encode().unwrap();
+    fixture.database.commit([queued("a", delay), queued("never", Duration::MAX)]).await;
+    fixture.database.age_rows(delay - HOUR).await;
+    fixture.drain(&client).await;
+    assert_eq!(fixture.outbox.backlog().await.unwrap()[0].lag(), Duration::ZERO);
+    assert_eq!(fixture.requests(), 0);
+    fixture.drain_later(&client).await;
+    assert_eq!(
+        (fixture.sent(), fixture.heard.only().outcome()),
+        (vec!["a".to_owned()], Outcome::Applied)
+    );
+}
+
+async fn retry_does_not_send_a_row_before_its_time(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.database.commit([charge(&client, "a").queue().delay(DAY).encode().unwrap()]).await;
+    fixture.only_row().await.retry(&fixture.admin()).await.unwrap();
+    assert_eq!(client.deliver(&fixture.outbox, "a").await.unwrap_err().outcome(), Outcome::Unknown);
+    fixture.drain(&client).await;
+    assert_about(fixture.only_row().await.due_in(), DAY);
+    assert_eq!(fixture.requests(), 0);
+}
+
+async fn a_row_can_be_moved_until_it_may_have_been_sent(fixture: Fixture) {
+    let (client, admin) = (fixture.client(), fixture.admin());
+    let move_by = async |delay| fixture.only_row().await.reschedule(&admin, delay).await;
+    fixture
+        .server
+        .script([ServerFault::StatusBefore(StatusCode::TOO_MANY_REQUESTS), ServerFault::LoseAck]);
+    fixture.queue(&client, "a").await;
+    move_by(400 * DAY).await.unwrap();
+    fixture.database.age_rows(399 * DAY).await;
+    fixture.drain(&client).await;
+    assert_eq!(fixture.requests(), 0);
+    for requests in 1..=2 {
+        move_by(Duration::ZERO).await.unwrap();
+        fixture.drain(&client).await;
+        assert_eq!(fixture.requests(), requests);
+    }
+    assert_eq!(move_by(DAY).await.unwrap_err().kind(), JournalErrorKind::WrongState);
 }
 
 async fn a_lost_reply_is_repeated_under_the_same_key(fixture: Fixture) {
@@ -54,13 +101,16 @@ async fn waits_follow_the_schedule_and_its_last_repeats(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.keep_failing(ServerFault::StatusBefore(StatusCode::TOO_MANY_REQUESTS));
     fixture.queue(&client, "a").await;
-    for (turn, hours) in (1..).zip([1, 4, 4]) {
+    for (attempt, hours) in (1..).zip([1, 4, 4]) {
         fixture.worker(&client).schedule([HOUR, 4 * HOUR]).drain().await.unwrap();
         let row = fixture.only_row().await;
         assert_about(row.due_in(), hours * HOUR);
-        assert_eq!((row.state(), row.turns(), row.is_leased()), (RowState::Waiting, turn, false));
+        assert_eq!(
+            (row.state(), row.attempts(), row.is_leased()),
+            (RowState::Waiting, attempt, false)
+        );
         assert!(row.reason().unwrap().contains("429"), "{row:?}");
-        assert_eq!(fixture.requests(), turn as usize);
+        assert_eq!(fixture.requests(), attempt as usize);
         fixture.database.age_rows(5 * HOUR).await;
     }
     assert_eq!(fixture.heard.len(), 0);
@@ -88,8 +138,9 @@ async fn an_absurd_retry_after_buries_no_row(fixture: Fixture) {
     }
     fixture.drain(&client).await;
     let [refused, in_doubt] = fixture.rows().await.try_into().unwrap();
-    assert!((2 * DAY..3 * DAY + MINUTE).contains(&refused.due_in()), "{:?}", refused.due_in());
-    assert!(in_doubt.due_in() <= DAY, "{:?}", in_doubt.due_in());
+    for row in [refused, in_doubt] {
+        assert!((DAY - 3 * MINUTE..=DAY).contains(&row.due_in()), "{:?}", row.due_in());
+    }
 }
 
 async fn a_wrong_token_fails_no_row(fixture: Fixture) {
@@ -147,9 +198,7 @@ async fn an_outage_holds_rows_back_without_a_record(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.keep_failing(ServerFault::StatusBefore(StatusCode::SERVICE_UNAVAILABLE));
     fixture.queue_many(&client, 60).await;
-    let each_had_a_turn =
-        async || fixture.database.count("onceward_outbox WHERE turns = 0").await == 0;
-    while_running(fixture.worker(&client).concurrency(20), eventually(each_had_a_turn)).await;
+    fixture.worker(&client).concurrency(20).drain().await.unwrap();
 
     // Those under way when the eighth failed, and a probe for each doubling of the pause.
     let sent = fixture.requests();
@@ -160,8 +209,9 @@ async fn an_outage_holds_rows_back_without_a_record(fixture: Fixture) {
     }
     assert_eq!(records, sent);
     let rows = fixture.rows().await;
-    let held = rows.iter().filter(|row| row.reason().unwrap().contains("held back"));
-    assert_eq!(held.filter(|row| row.due_in() < MINUTE).count(), 60 - sent);
+    let held = rows.iter().filter(|row| row.attempts() == 0 && row.due_in().is_zero());
+    let says_why = |why: &str| why.contains("held back") && why.contains("503");
+    assert_eq!(held.filter(|row| says_why(row.reason().unwrap())).count(), 60 - sent);
 
     fixture.server.heal();
     fixture.drain_later(&client).await;

@@ -9,6 +9,7 @@ mod migration;
 #[cfg(feature = "postgres")]
 mod old_app;
 mod outbox;
+mod outbox_0_2;
 mod records;
 mod release_0_2;
 #[cfg(feature = "encryption")]

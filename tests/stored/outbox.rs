@@ -12,7 +12,7 @@ use crate::support::clients::{DAY, builder, isolated};
 use crate::support::outbox::AppDatabase;
 use crate::{fixture, keep};
 
-const CURRENT_FORMAT: u32 = 1;
+const CURRENT_FORMAT: u32 = 2;
 /// Never reached: requests go to a test server, as their proxy.
 const ORIGIN: &str = "http://shop.invalid";
 const SCOPE: &str = "tenant é%";
@@ -47,14 +47,17 @@ async fn write(database: &AppDatabase) {
     database.outbox().await;
     database.commit(rows(database).await).await;
     database.age_rows(10 * YEAR).await;
-    let past = "state = 'unheard', reason = 'caf%C3%A9', turns = 3, step = 1, told = true";
-    database.run(&format!("UPDATE onceward_outbox SET {past} WHERE name = 'later'")).await;
+    let past = "state = 'unheard', reason = 'caf%C3%A9', attempts = 3, step = 1, told = true";
+    database.run(&format!("UPDATE onceward_outbox_jobs SET {past} WHERE name = 'later'")).await;
 }
 
 async fn check(database: &AppDatabase, outbox: Outbox, from_tables: bool) {
     if from_tables {
         let row = outbox.rows_named("later").next().await.unwrap().unwrap();
-        assert_eq!((row.state(), row.reason(), row.turns()), (RowState::Unheard, Some("café"), 3));
+        assert_eq!(
+            (row.state(), row.reason(), row.attempts()),
+            (RowState::Unheard, Some("café"), 3)
+        );
         assert!(row.age() > YEAR && row.expires_in().unwrap() < 40 * YEAR);
     }
     let server = TestServer::start().await;
@@ -70,9 +73,12 @@ async fn check(database: &AppDatabase, outbox: Outbox, from_tables: bool) {
     });
     worker.drain().await.unwrap();
 
-    let expected = [("charge/é", Some(CONTEXT.to_owned())), ("bare", None), ("later", None)];
+    heard.lock().unwrap().sort();
+    let expected = [("bare", None), ("charge/é", Some(CONTEXT.to_owned())), ("later", None)];
     assert_eq!(*heard.lock().unwrap(), expected.map(|(name, context)| (name.to_owned(), context)));
-    let [full, bare, later] = &server.requests()[..] else { panic!("not three requests") };
+    let mut requests = server.requests();
+    requests.sort_by_key(|it| it.body().len());
+    let [bare, later, full] = &requests[..] else { panic!("not three requests") };
     assert_eq!(
         (full.path(), full.query(), full.key()),
         ("/charges", Some("expand=a+b"), Some("key-1"))
@@ -134,11 +140,8 @@ async fn write_the_postgres_fixture() {
     let database = AppDatabase::postgres().await.expect("this needs PostgreSQL");
     write(&database).await;
     let AppDatabase::Postgres(schema) = &database else { unreachable!() };
-    let dump = "SELECT string_agg(format(
-                    E'INSERT INTO onceward_outbox_requests (request) VALUES (%L);\\n'
-                    'INSERT INTO onceward_outbox SELECT (%L::onceward_outbox).*;\\n',
-                    request, entry), '' ORDER BY id)
-                FROM onceward_outbox entry JOIN onceward_outbox_requests USING (id)";
+    let dump = "SELECT string_agg(format(E'SELECT onceward_outbox_insert(%L);\\n', request), '' ORDER BY id)
+                FROM onceward_outbox_requests";
     let rows: String = schema.sql.query_one(dump, &[]).await.unwrap().get(0);
     let sql = [Outbox::POSTGRES_SCHEMA, &rows].join("\n");
     keep(&format!("outbox_postgres_{CURRENT_FORMAT}.sql"), sql.as_bytes());

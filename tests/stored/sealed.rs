@@ -46,7 +46,7 @@ async fn a_sealed_row_is_listed_and_sent() {
     assert!(row.reason().unwrap().ends_with("the shop is closed"), "{row:?}");
 
     let client = client(&database, &server).await;
-    client.worker(outbox).drain().await.unwrap();
+    client.worker(outbox).without_handler().drain().await.unwrap();
 
     let [sent] = &server.requests()[..] else { panic!("not one request") };
     assert_eq!((sent.path(), &sent.body()[..]), ("/charges", &b"amount=2000"[..]));

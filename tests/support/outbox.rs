@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use onceward::{Journal, Outbox};
+use onceward::{BoxError, Journal, Outbox};
 
 use super::clients::JournalFile;
 #[cfg(feature = "postgres")]
@@ -52,10 +52,33 @@ impl AppDatabase {
     }
 
     pub async fn run(&self, sql: &str) {
+        self.try_run(sql).await.unwrap();
+    }
+
+    /// The error is the database's own message.
+    pub async fn try_run(&self, sql: &str) -> Result<(), String> {
         match self {
-            Self::Sqlite(file) => connect(file).execute_batch(sql).unwrap(),
+            Self::Sqlite(file) => connect(file).execute_batch(sql).map_err(|it| it.to_string()),
             #[cfg(feature = "postgres")]
-            Self::Postgres(schema) => schema.run(sql).await,
+            Self::Postgres(schema) => {
+                let done = schema.sql.batch_execute(sql).await;
+                done.map_err(|it| it.as_db_error().unwrap().message().to_owned())
+            }
+        }
+    }
+
+    /// The values of a query's one column of text.
+    pub async fn texts(&self, query: &str) -> Vec<String> {
+        match self {
+            Self::Sqlite(file) => {
+                let connection = connect(file);
+                let mut query = connection.prepare(query).unwrap();
+                query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+            }
+            #[cfg(feature = "postgres")]
+            Self::Postgres(schema) => {
+                schema.sql.query(query, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
+            }
         }
     }
 
@@ -97,25 +120,48 @@ impl AppDatabase {
     pub async fn age_rows(&self, by: Duration) {
         let unit = if self.is_sqlite() { "" } else { "* interval '1 ms'" };
         let by = format!("- {} {unit}", by.as_millis());
-        let set = format!("queued = queued {by}, due = due {by}, leased_until = leased_until {by}");
-        self.run(&format!("UPDATE onceward_outbox SET {set}")).await;
+        let times = ["queued", "first_due", "valid_from", "due", "deadline", "leased_until"];
+        let set = times.map(|time| format!("{time} = {time} {by}")).join(", ");
+        self.run(&format!("UPDATE onceward_outbox_jobs SET {set}")).await;
     }
 
     /// The same for the journal, which must hold a record.
     pub async fn age_records(&self, by: Duration) {
+        self.tamper(Tampering::Age(by)).await;
+    }
+
+    pub async fn tamper(&self, tampering: Tampering<'_>) {
         match self {
-            Self::Sqlite(file) => Tampering::Age(by).apply_to_sqlite(file),
+            Self::Sqlite(file) => tampering.apply_to_sqlite(file),
             #[cfg(feature = "postgres")]
-            Self::Postgres(schema) => Tampering::Age(by).apply_to_postgres(schema).await,
+            Self::Postgres(schema) => tampering.apply_to_postgres(schema).await,
         }
     }
 
     /// Sets the text of the rows with this name to an SQL expression over `request`.
     pub async fn rewrite(&self, name: &str, text: &str) {
-        let named = format!("id IN (SELECT id FROM onceward_outbox WHERE name = '{name}')");
+        let named = format!("id IN (SELECT id FROM onceward_outbox_jobs WHERE name = '{name}')");
         self.run(&format!("UPDATE onceward_outbox_requests SET request = {text} WHERE {named}"))
             .await;
     }
+}
+
+/// A handler's transaction in the app's database at `place`: the acknowledgement, and then `sql`.
+pub async fn acknowledge(place: &str, receipt: &str, sql: &str) -> Result<(), BoxError> {
+    #[cfg(feature = "postgres")]
+    if place.contains("://") {
+        let mut app = super::postgres::connect(place).await;
+        let transaction = app.transaction().await?;
+        transaction.execute(Outbox::POSTGRES_ACKNOWLEDGE, &[&receipt]).await?;
+        transaction.batch_execute(sql).await?;
+        return Ok(transaction.commit().await?);
+    }
+    let mut app = rusqlite::Connection::open(place)?;
+    app.busy_timeout(Duration::from_secs(120))?;
+    let transaction = app.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    transaction.execute(Outbox::SQLITE_ACKNOWLEDGE, [receipt])?;
+    transaction.execute_batch(sql)?;
+    Ok(transaction.commit()?)
 }
 
 pub fn app_file(journal: &JournalFile) -> PathBuf {

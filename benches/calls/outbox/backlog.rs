@@ -16,16 +16,17 @@ const SERVER: &str = "ONCEWARD_BENCH_SERVER";
 /// Replaces the one row with `$1` copies, each under a name of its own and due within the second
 /// hour from now. They have its origin and scope, so they are in the index that its worker reads.
 const MULTIPLY: &str = "
-    WITH model AS (DELETE FROM onceward_outbox RETURNING *),
+    WITH model AS (DELETE FROM onceward_outbox_jobs RETURNING *),
     request AS (DELETE FROM onceward_outbox_requests RETURNING request),
     copies AS (
         SELECT -n AS id, 'charge/' || md5(n::text) AS name FROM generate_series(1, $1::bigint) n),
     requests AS (
         INSERT INTO onceward_outbox_requests OVERRIDING SYSTEM VALUE
         SELECT copies.id, replace(request, model.name, copies.name) FROM copies, model, request)
-    INSERT INTO onceward_outbox (id, queued, due, format, size, origin, scope, name, state)
-    SELECT copies.id, queued, now() + (1 + random()) * interval '1 hour',
-           format, size, origin, scope, copies.name, 'waiting'
+    INSERT INTO onceward_outbox_jobs
+        (id, queued, first_due, valid_from, due, size, origin, scope, name, route, audience, stage, state)
+    SELECT copies.id, queued, first_due, valid_from, now() + (1 + random()) * interval '1 hour',
+           size, origin, scope, copies.name, route, audience, 'scheduled', 'waiting'
     FROM copies, model";
 
 pub async fn run() {
@@ -57,7 +58,7 @@ async fn add_waiting_rows(schema: &Schema, queue: &Queue) {
     queue.fill(&schema.sql, 1).await;
     assert_eq!(schema.sql.execute(MULTIPLY, &[&(rows as i64)]).await.unwrap(), rows as u64);
     // Or the server would do both during the race.
-    for chore in ["VACUUM ANALYZE onceward_outbox, onceward_outbox_requests", "CHECKPOINT"] {
+    for chore in ["VACUUM ANALYZE onceward_outbox_jobs, onceward_outbox_requests", "CHECKPOINT"] {
         schema.sql.batch_execute(chore).await.unwrap();
     }
 }

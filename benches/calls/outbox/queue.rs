@@ -32,7 +32,7 @@ impl Queue {
     }
 
     pub fn worker(&self) -> Worker {
-        self.client.worker(self.outbox.clone()).concurrency(AT_ONCE)
+        self.client.worker(self.outbox.clone()).concurrency(AT_ONCE).without_handler()
     }
 
     /// Commits this many rows, as an app does.

@@ -1,38 +1,67 @@
 //! An operator's work on a row. It sends nothing, and needs no contract or credentials.
 
-use super::OutboxRow;
-use crate::crypto::Keys;
-use crate::engine::Job;
-use crate::operation::RecordId;
-use crate::outbox::Outbox;
-use crate::{Admin, Finding, JournalError, JournalErrorKind, Operation, Outcome, Revision};
+use std::time::Duration;
 
-/// `journal` must be **the workers' journal**. Any other knows nothing of what they have sent.
+use super::{OutboxRow, Stores};
+use crate::engine::Job;
+use crate::operation::Snapshot;
+use crate::outbox::row::Unreadable;
+use crate::outbox::table::{Edit, RowState, Stored};
+use crate::{
+    Admin, Finding, JournalError, JournalErrorKind, Obstacle, Operation, Outcome, Revision,
+};
+
+/// Each of these fails with [`NotConfigured`](JournalErrorKind::NotConfigured) unless `journal` is
+/// the workers' journal. Those that need the row fail with
+/// [`NotFound`](JournalErrorKind::NotFound) once it has gone.
 impl OutboxRow {
     /// What the journal holds under this row's name.
     pub async fn operation(&self, journal: &Admin) -> Result<Option<Operation>, JournalError> {
-        journal.status(self.name.clone(), None).await
+        self.checked(journal).await?;
+        let found = journal.status(self.stored.name.clone(), None).await?;
+        Ok(found.filter(|it| it.record.is_pending() || !it.record.is_free()))
     }
 
-    /// Makes it due now, even within its [`delay`](crate::Queued::delay), and lets a worker try
-    /// again what it had given up because repeats brought the same reply. It allows no repeat
-    /// that could do harm, and lifts no pause.
+    /// Ends its wait between attempts, and lets a worker try again what it had given up because
+    /// repeats brought the same reply. It allows no repeat that could do harm, lifts no pause, and
+    /// skips neither a [`delay`](crate::Queued::delay) nor the rows [ahead](Self::waits_behind).
     pub async fn retry(&self, journal: &Admin) -> Result<(), JournalError> {
-        journal.retry_id(&self.name).await?;
-        self.outbox.hurry(&self.name).await
+        let stores = self.checked(journal).await?;
+        journal.retry_id(&self.stored.name).await?;
+        stores.expedite(&self.stored.name).await
     }
 
-    /// As [`Client::cancel`](crate::Client::cancel), but `Applied` speaks of the name: without a
-    /// contract, this cannot tell whether it was this row's request that was applied.
+    /// Makes it due this long from now, in place of its [`delay`](crate::Queued::delay). Its
+    /// `valid_for` counts from then.
     ///
     /// # Errors
     ///
-    /// Also [`NotFound`](JournalErrorKind::NotFound), if the row has gone.
+    /// [`WrongState`](JournalErrorKind::WrongState) if it has ended or may have been applied, and
+    /// [`Changed`](JournalErrorKind::Changed) if a worker has it.
+    pub async fn reschedule(&self, journal: &Admin, delay: Duration) -> Result<(), JournalError> {
+        let stores = self.checked(journal).await?;
+        let row = self.read_again().await?;
+        let found = stores.journal.0.read(&row.name).await?;
+        let is_taken = |it: &Snapshot| it.record().is_open() || it.record().is_final();
+        if row.progress.unaccounted || found.as_ref().is_some_and(is_taken) {
+            return Err(
+                self.error(JournalErrorKind::WrongState, "it has ended, or may have been applied")
+            );
+        }
+        let edit = Edit::Reschedule { row: row.id, attempts: row.progress.attempts, delay };
+        if self.outbox.table.edit(edit).await? == 0 {
+            return Err(self.error(JournalErrorKind::Changed, "a worker has taken it; look again"));
+        }
+        self.outbox.wake();
+        Ok(())
+    }
+
+    /// As [`Client::cancel`](crate::Client::cancel).
     pub async fn cancel(&self, journal: &Admin) -> Result<Outcome, JournalError> {
-        let outcome =
-            self.read_again(journal).await?.cancel(&journal.store, journal.by.clone()).await?;
+        let (stores, job) = self.job(journal).await?;
+        let outcome = job.cancel(&journal.store, journal.by.clone()).await?;
         if outcome != Outcome::Unknown {
-            self.outbox.announce(&self.name).await;
+            stores.announce(&self.stored.name).await;
         }
         Ok(outcome)
     }
@@ -41,8 +70,8 @@ impl OutboxRow {
     /// so. After "not applied" the request is sent anew if it has time left, and else the handler
     /// hears `NotApplied`.
     ///
-    /// `revision` is that of its [`operation`](Self::operation), read *before* they looked. It is
-    /// `None` for a row that is so old that its record may have been pruned.
+    /// `revision` is that of its [`operation`](Self::operation), read *before* they looked, or
+    /// `None` if it had none.
     ///
     /// # Errors
     ///
@@ -53,45 +82,91 @@ impl OutboxRow {
         revision: Option<Revision>,
         finding: Finding,
     ) -> Result<(), JournalError> {
-        self.read_again(journal)
-            .await?
-            .resolve(&journal.store, (revision, &finding), journal.by.clone())
-            .await?;
-        self.outbox.announce(&self.name).await;
-        Ok(())
-    }
-
-    /// Since it may have aged while a person looked.
-    async fn read_again(&self, journal: &Admin) -> Result<Job, JournalError> {
-        let gone =
-            || JournalError::about(&self.name, JournalErrorKind::NotFound, "its row has gone");
-        self.outbox.owed(&journal.store.0.keys(), &self.name).await?.ok_or_else(gone)
-    }
-}
-
-impl Outbox {
-    /// Of several rows with one name it is the oldest, whose record would be pruned first.
-    pub(crate) async fn owed(
-        &self,
-        keys: &Keys,
-        name: &RecordId,
-    ) -> Result<Option<Job>, JournalError> {
-        let Some(row) = self.table.first(name).await? else { return Ok(None) };
-        let unreadable = |why| JournalError::about(name, JournalErrorKind::Unreadable, why);
-        Ok(Some(row.read(keys).map_err(unreadable)?.0))
-    }
-
-    /// After the journal has changed, so that the handler hears soon. A failure here must not
-    /// hide that change from the caller.
-    pub(crate) async fn announce(&self, name: &RecordId) {
-        if let Err(error) = self.hurry(name).await {
-            tracing::warn!(%error, "a row could not be made due, and waits for its next turn");
+        let (stores, job) = self.job(journal).await?;
+        job.resolve(&journal.store, (revision, &finding), journal.by.clone()).await?;
+        if job.unaccounted {
+            self.outbox.table.edit(Edit::Account(self.id())).await?;
         }
+        stores.announce(&self.stored.name).await;
+        Ok(())
     }
 
-    async fn hurry(&self, name: &RecordId) -> Result<(), JournalError> {
-        self.table.hurry(name).await?;
-        self.wake();
+    /// As [`Client::pause`](crate::Client::pause), but it need not have been tried yet.
+    pub async fn pause(&self, journal: &Admin) -> Result<(), JournalError> {
+        self.job(journal).await?.1.set_paused(&journal.store, true, journal.by.clone()).await
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    pub async fn unpause(&self, journal: &Admin) -> Result<(), JournalError> {
+        let (stores, job) = self.job(journal).await?;
+        job.set_paused(&journal.store, false, journal.by.clone()).await?;
+        stores.announce(&self.stored.name).await;
         Ok(())
+    }
+
+    /// [Erases](crate::Client::erase) its name in the journal, in the outbox and in
+    /// `onceward_outcomes`. If it is unsent, it is cancelled. Its context stays until the handler
+    /// has heard.
+    pub async fn erase(&self, journal: &Admin) -> Result<(), JournalError> {
+        self.checked(journal).await?;
+        journal.clone().with_outbox(self.outbox.clone()).erase_id(&self.stored.name).await.map(drop)
+    }
+
+    /// Deletes a row that no worker can end: it is unreadable, its handler keeps failing, or its
+    /// name is another request's or another account's. The handler hears nothing more of it.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongState`](JournalErrorKind::WrongState) for any other row.
+    pub async fn discard(&self, journal: &Admin) -> Result<(), JournalError> {
+        let stores = self.checked(journal).await?;
+        let (row, keys) = (self.read_again().await?, stores.keys());
+        let why_not = match (row.progress.state, row.read(&keys)) {
+            (RowState::Unreadable | RowState::Unheard, _) => None,
+            (_, Err(Unreadable::Sealed(_))) if !keys.has_ring() => {
+                Some("it is sealed, and no keys were given")
+            }
+            (_, Err(_)) => None,
+            (RowState::Stuck, _) if row.progress.obstacle == Some(Obstacle::Mismatch) => None,
+            (RowState::Stuck, _) => match row.progress.obstacle == Some(Obstacle::OtherAccount)
+                && stores.has_ended(&row.name).await?
+            {
+                true => None,
+                false => Some("its outcome is still to be found; resolve or cancel it"),
+            },
+            _ => Some("a worker may have read it already; cancel it instead"),
+        };
+        if let Some(why) = why_not {
+            return Err(self.error(JournalErrorKind::WrongState, why));
+        }
+        self.outbox.table.edit(Edit::Discard(row.id)).await?;
+        self.outbox.wake();
+        self.outbox.table.scrub().await
+    }
+
+    async fn checked(&self, journal: &Admin) -> Result<Stores, JournalError> {
+        let stores = Stores::new(journal.store.clone(), self.outbox.clone());
+        stores.check(&self.stored.name.origin).await?;
+        Ok(stores)
+    }
+
+    /// For what is about to be written to the journal.
+    async fn job(&self, journal: &Admin) -> Result<(Stores, Job), JournalError> {
+        let stores = Stores::new(journal.store.clone(), self.outbox.clone());
+        let (job, _) = stores.read(&self.read_again().await?)?;
+        stores.bind(&self.stored.name.origin).await?;
+        Ok((stores, job))
+    }
+
+    /// Since it may have changed while a person looked.
+    async fn read_again(&self) -> Result<Stored, JournalError> {
+        let mut walk = self.outbox.walk_named(&self.stored.name);
+        walk.after = Some(self.id().saturating_sub(1));
+        let row = walk.next().await?.map(|it| it.row).filter(|it| it.id == self.id());
+        row.ok_or_else(|| self.error(JournalErrorKind::NotFound, "its row has gone"))
+    }
+
+    fn error(&self, kind: JournalErrorKind, why: &str) -> JournalError {
+        JournalError::about(&self.stored.name, kind, why)
     }
 }

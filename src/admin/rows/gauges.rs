@@ -3,7 +3,7 @@
 use crate::outbox::{Backlog, Outbox};
 use crate::telemetry::gauges::{Gauge, keep_fresh};
 
-const ROWS: Gauge = Gauge { name: "onceward_outbox_rows", help: "Requests that are owed" };
+const ROWS: Gauge = Gauge { name: "onceward_outbox_rows", help: "Requests that are queued" };
 const DUE: Gauge = Gauge {
     name: "onceward_outbox_due_rows",
     help: "Rows whose time has come, and that no worker has",
@@ -14,7 +14,7 @@ const ATTENTION: Gauge = Gauge {
 };
 const LAG: Gauge = Gauge {
     name: "onceward_outbox_lag_seconds",
-    help: "How long the first of the due rows has waited for a worker",
+    help: "How long ago the oldest row that needs no person first fell due",
 };
 const OLDEST: Gauge = Gauge {
     name: "onceward_outbox_oldest_row_age_seconds",

@@ -1,18 +1,19 @@
 //! Moving an outbox's rows to the first key of the journal's ring.
 
+use super::stores::unreadable;
 use crate::admin::Rekeyed;
 use crate::crypto::Keys;
 use crate::outbox::Outbox;
 use crate::outbox::row::{self, reason};
-use crate::outbox::table::{Rewrite, RowId, Stored};
+use crate::outbox::table::{Edit, Filter, Stored};
 use crate::{Admin, JournalError, JournalErrorKind};
 
 impl Outbox {
     /// As [`Admin::rekey`], for the rows and with the keys of `journal`. Workers go on meanwhile,
-    /// and no row's lease or next turn changes.
+    /// and no row's lease or next attempt changes.
     ///
-    /// The database is the app's, so this does not clear its free pages or its log. With SQLite,
-    /// run `VACUUM` and `PRAGMA wal_checkpoint(TRUNCATE)` afterwards for that.
+    /// A ring that seals marks the outbox as sealed, and clears the content of `onceward_outcomes`.
+    /// One that begins with `plain` takes the mark away.
     ///
     /// # Errors
     ///
@@ -20,29 +21,31 @@ impl Outbox {
     pub async fn rekey(&self, journal: &Admin) -> Result<u64, JournalError> {
         let keys = journal.keys_for_rekeying().await?;
         self.check_first_key(&keys).await?;
-        let mut tally = Rekeyed::default();
-        let mut after = RowId::MIN;
-        while let Some(page) = self.page(&mut after).await? {
-            for row in page {
-                tally.count(self.rekey_row(&keys, &row).await)?;
-            }
+        let seals = keys.sealing().is_some();
+        if seals {
+            self.table.edit(Edit::Seal(true)).await?;
+            self.table.edit(Edit::ClearOutcomes(Filter::default())).await?;
         }
-        tally.finish("rows")
+        let (mut walk, mut tally) = (self.walk(Filter::default()), Rekeyed::default());
+        while let Some(listed) = walk.next().await? {
+            tally.count(self.rekey_row(&keys, &listed.row).await)?;
+        }
+        self.table.scrub().await?;
+        let done = tally.finish("rows")?;
+        if !seals {
+            self.table.edit(Edit::Seal(false)).await?;
+        }
+        Ok(done)
     }
 
     /// The journal may have no record yet that would show the key to be mistyped.
     async fn check_first_key(&self, keys: &Keys) -> Result<(), JournalError> {
-        let (mut after, mut failure) = (RowId::MIN, None);
-        while let Some(page) = self.page(&mut after).await? {
-            let has_first_key = |row: &&Stored| {
-                let key = row.text().and_then(row::check).ok().flatten();
-                key.is_some() && keys.is_current(key.as_ref())
-            };
-            for row in page.iter().filter(has_first_key) {
-                match row.read(keys) {
-                    Ok(_) => return Ok(()),
-                    Err(why) => failure = Some(why),
-                }
+        let (mut walk, mut failure) = (self.walk(Filter::default()), None);
+        while let Some(listed) = walk.next().await? {
+            let key = listed.row.text().and_then(row::check).ok().flatten();
+            if key.is_some() && keys.is_current(key.as_ref()) {
+                let Err(why) = listed.row.read(keys) else { return Ok(()) };
+                failure = Some(why);
             }
         }
         let Some(why) = failure else { return Ok(()) };
@@ -51,28 +54,25 @@ impl Outbox {
         Err(JournalError::new(JournalErrorKind::NotConfigured, why))
     }
 
-    async fn page(&self, after: &mut RowId) -> Result<Option<Vec<Stored>>, JournalError> {
-        let page = self.table.list(None, *after).await?;
-        let Some(last) = page.last() else { return Ok(None) };
-        *after = last.id;
-        Ok(Some(page))
-    }
-
     /// Says whether it had to be written.
-    async fn rekey_row(&self, keys: &Keys, row: &Stored) -> Result<bool, JournalError> {
-        let unreadable = |why| JournalError::about(&row.name, JournalErrorKind::Unreadable, why);
-        let (old_text, old_reason) = (row.text().map_err(unreadable)?, &row.progress.reason);
-        let text = row::reseal(keys, old_text).map_err(unreadable)?;
-        let reason = reason::reseal(keys, &row.name, old_reason).map_err(unreadable)?;
-        if text.is_none() && reason.is_none() {
+    async fn rekey_row(&self, keys: &Keys, stored: &Stored) -> Result<bool, JournalError> {
+        let (unreadable, old_reason) = (unreadable(stored), &stored.progress.reason);
+        let key = stored.text().and_then(row::check).map_err(unreadable)?;
+        if keys.is_current(key.as_ref())
+            && reason::has_first_key(keys, old_reason).map_err(unreadable)?
+        {
             return Ok(false);
         }
-        let rewrite = Rewrite {
-            id: row.id,
-            text: text.unwrap_or_else(|| String::from_utf8_lossy(old_text).into_owned()),
-            reason: reason.unwrap_or_else(|| old_reason.clone()),
+        let row = stored.read(keys).map_err(unreadable)?;
+        let reason = reason::open(keys, &stored.name, old_reason).map_err(unreadable)?;
+        let rewrite = Edit::Rewrite {
+            row: stored.id,
+            text: row.encode(keys).map_err(unreadable)?,
+            if_size: stored.size.try_into().ok(),
+            audience: row.audience(keys).to_string(),
+            reason: reason::seal(keys, &stored.name, reason),
             old_reason: old_reason.clone(),
         };
-        self.table.rewrite(rewrite).await
+        Ok(self.table.edit(rewrite).await? > 0)
     }
 }

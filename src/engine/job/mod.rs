@@ -4,13 +4,11 @@
 mod by_hand;
 mod queuing;
 mod step;
-mod turn;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::step::{Sending, Stepped};
-pub(crate) use self::turn::{OriginHealth, Turn, Wait};
 use super::call::Call;
 use crate::contract::Mode;
 use crate::operation::{Fingerprint, RecordId};

@@ -24,10 +24,10 @@ pub(crate) use self::edit::{Refusal, adopt, erase, forget, free, retry, set_paus
 pub(crate) use self::job::{
     Row, account_for, close_if_rejected, ending_by_name, resolve_row, review, set_row_paused,
 };
-pub(crate) use self::next::{Bounds, LookUp, Next, Prospects, back_off, next};
+pub(crate) use self::next::{LookUp, Next, Prospects, back_off, next};
 pub use self::obstacle::Obstacle;
 pub(crate) use self::obstacle::{Resumer, obstacle, resumable_for, sendable_for};
-pub(crate) use self::quiet::{last_worked, shown_revision, strays_for, time_until_quiet};
+pub(crate) use self::quiet::{last_worked, shown_revision, strays_for};
 pub(crate) use self::release::{Release, Released, Settlement, release, sent_elsewhere, settle};
 pub use self::resolve::Finding;
 pub(crate) use self::resolve::{Look, Looked, note_look, record_look, resolve};

@@ -1,112 +1,146 @@
 //! The part of a row that may be sensitive: a line of JSON, and then the body as it is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Unreadable;
-use crate::RetryPolicy;
-use crate::engine::{Call, Options, Storage};
-use crate::operation::RecordId;
-use crate::types::body::Body;
+use crate::contract::Mode;
+use crate::operation::Fingerprint;
+use crate::types::digest::Tag;
 use crate::types::invalid::BadRequest;
-use crate::types::json::Pointer;
-use crate::types::request::Request;
 
 const MAX_BODY_AND_CONTEXT: usize = 4 << 20;
 
-#[derive(Serialize, Deserialize)]
-struct Head {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Content {
     #[serde(with = "http_serde::method")]
-    method: Method,
-    url: Url,
+    pub(crate) method: Method,
+    pub(crate) url: Url,
     #[serde(with = "crate::types::header_pairs")]
-    headers: HeaderMap,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    context: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    key: Option<Arc<str>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    route: Option<Arc<str>>,
+    pub(crate) headers: HeaderMap,
+    #[serde(skip)]
+    pub(crate) body: Bytes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) context: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) route: Option<Arc<str>>,
     /// Each is the steps of a JSON pointer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    ignored: Vec<Vec<String>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    limits: Option<Limits>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    store: Option<Store>,
+    pub(crate) ignored: Vec<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) limits: Option<Limits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) store: Option<Store>,
+    /// These three are of the client that queued it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) base: Option<Tag>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) account: Option<Arc<str>>,
+    /// All that is left of the request, once it has been erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) erased: Option<Fingerprint>,
 }
 
-/// What matters of a request's own policy, since a turn is one attempt.
-#[derive(Serialize, Deserialize)]
-struct Limits {
-    attempt_timeout: Option<Duration>,
-    deadline: Duration,
+/// What matters of a request's own policy, since a worker makes one attempt at a time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub(crate) attempt_timeout: Option<Duration>,
+    pub(crate) deadline: Duration,
 }
 
 /// What the journal may hold.
-#[derive(Serialize, Deserialize)]
-struct Store {
-    request_body: bool,
-    answer: bool,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Store {
+    pub(crate) request_body: bool,
+    pub(crate) answer: bool,
 }
 
-pub(super) fn encode(call: &Call, context: Option<&str>) -> Result<Vec<u8>, BadRequest> {
-    let Call { request: Request { method, url, headers, body }, options, .. } = call;
-    let Body::Bytes(body) = body else {
-        return Err(BadRequest::new("a row cannot hold a stream or a file"));
-    };
-    let size = body.len() + context.map_or(0, str::len);
-    if size > MAX_BODY_AND_CONTEXT {
-        return Err(BadRequest::new(format!(
+/// The arguments of `onceward_queue`, which SQL writes as plain JSON.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct FromSql {
+    method: String,
+    url: String,
+    headers: Option<BTreeMap<String, String>>,
+    body: Option<String>,
+    context: Option<String>,
+}
+
+impl Content {
+    pub(crate) fn bare(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            context: None,
+            key: None,
+            route: None,
+            ignored: Vec::new(),
+            limits: None,
+            store: None,
+            base: None,
+            mode: None,
+            account: None,
+            erased: None,
+        }
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), BadRequest> {
+        let size = self.body.len() + self.context.as_ref().map_or(0, String::len);
+        if size <= MAX_BODY_AND_CONTEXT {
+            return Ok(());
+        }
+        Err(BadRequest::new(format!(
             "its body and context are {size} bytes, and a row holds at most {} MiB",
             MAX_BODY_AND_CONTEXT >> 20
-        )));
+        )))
     }
-    let head = Head {
-        method: method.clone(),
-        url: url.clone(),
-        headers: headers.clone(),
-        context: context.map(String::from),
-        key: options.key.clone(),
-        route: options.route.clone(),
-        ignored: options.ignored.iter().map(|pointer| pointer.steps().to_vec()).collect(),
-        limits: options.policy.map(|it| Limits {
-            attempt_timeout: it.has_own_attempt_timeout().then_some(it.attempt_timeout),
-            deadline: it.deadline,
-        }),
-        store: options.storage.map(|it| Store { request_body: it.request_body, answer: it.answer }),
-    };
-    let head = serde_json::to_vec(&head).map_err(BadRequest::from_display)?;
-    Ok([&head[..], b"\n", body].concat())
+
+    pub(super) fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        Ok([&serde_json::to_vec(self)?[..], b"\n", &self.body].concat())
+    }
+
+    pub(super) fn decode(bytes: Bytes) -> Result<Self, Unreadable> {
+        let decoded = memchr::memchr(b'\n', &bytes).and_then(|end| {
+            let head = serde_json::from_slice(&bytes[..end]).ok()?;
+            Some(Self { body: bytes.slice(end + 1..), ..head })
+        });
+        decoded.ok_or(Unreadable::Damaged("its content is not a request"))
+    }
 }
 
-/// The call, and its context.
-pub(super) fn decode(content: Bytes, id: RecordId) -> Result<(Call, Option<String>), Unreadable> {
-    let damaged = Unreadable::Damaged("its content is not a request");
-    let end = memchr::memchr(b'\n', &content).ok_or(damaged.clone())?;
-    let head: Head = serde_json::from_slice(&content[..end]).map_err(|_| damaged.clone())?;
-    let Head { method, url, headers, context, key, route, ignored, limits, store } = head;
-    let options = Options {
-        name: Some(id.name),
-        key,
-        route,
-        ignored: ignored
-            .into_iter()
-            .map(Pointer::from_steps)
-            .collect::<Option<_>>()
-            .ok_or(damaged)?,
-        policy: limits.map(|Limits { attempt_timeout, deadline }| {
-            let policy = RetryPolicy::default().deadline(deadline);
-            attempt_timeout.map_or(policy, |timeout| policy.attempt_timeout(timeout))
-        }),
-        storage: store.map(|Store { request_body, answer }| Storage { request_body, answer }),
-        ..Options::default()
-    };
-    let request = Request { method, url, headers, body: Body::Bytes(content.slice(end + 1..)) };
-    Ok((Call { request, origin: id.origin, scope: id.scope, options, problem: None }, context))
+impl TryFrom<FromSql> for Content {
+    type Error = Unreadable;
+
+    fn try_from(
+        FromSql { method, url, headers, body, context }: FromSql,
+    ) -> Result<Self, Unreadable> {
+        let method = method.parse().map_err(|_| Unreadable::Damaged("its method is not valid"))?;
+        let url = url.parse().map_err(|_| Unreadable::Damaged("its URL is not valid"))?;
+        let mut content = Self { context, ..Self::bare(method, url) };
+        for (name, value) in headers.unwrap_or_default() {
+            let header =
+                HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
+            header
+                .and_then(|(name, value)| content.headers.try_append(name, value).ok())
+                .ok_or(Unreadable::Damaged("one of its headers is not valid"))?;
+        }
+        if let Some(body) = body {
+            let json = HeaderValue::from_static("application/json");
+            content.headers.entry(CONTENT_TYPE).or_insert(json);
+            content.body = body.into();
+        }
+        Ok(content)
+    }
 }

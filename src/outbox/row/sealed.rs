@@ -16,7 +16,7 @@ impl Envelope<'_> {
         };
         self.sealed_with = keys.sealing().map(|key| key.id().clone());
         // Of the ciphertext, since a digest of the request would let it be guessed.
-        self.sha256 = Hasher::default().raw(&stored).finish();
+        self.sha256 = Some(Hasher::default().raw(&stored).finish());
         self.content = BASE64_STANDARD.encode(stored).into();
         Ok(())
     }
@@ -30,38 +30,13 @@ impl Envelope<'_> {
     pub(super) fn stored_content(&self) -> Result<Vec<u8>, Unreadable> {
         let stored = BASE64_STANDARD.decode(&*self.content).ok();
         stored
-            .filter(|stored| Hasher::default().raw(stored).finish() == self.sha256)
+            .filter(|stored| Some(Hasher::default().raw(stored).finish()) == self.sha256)
             .ok_or(Unreadable::Damaged("its content does not match its checksum"))
     }
 
     fn place(&self) -> Digest {
-        let [delay, valid, keep] =
-            [self.delay_ms, self.valid_ms, self.keep_ms].map(u64::to_le_bytes);
+        let [delay, valid, keep] = [Some(self.delay_ms), self.valid_ms, self.keep_ms]
+            .map(|it| it.unwrap_or(u64::MAX).to_le_bytes());
         self.id().hasher("onceward row").field(delay).field(valid).field(keep).finish()
     }
-}
-
-/// The text under today's key. `None` if it has that key already.
-#[cfg(feature = "encryption")]
-pub(crate) fn reseal(keys: &Keys, text: &[u8]) -> Result<Option<String>, Unreadable> {
-    use serde_json::{Map, Value, json};
-
-    let mut envelope = Envelope::parse(text)?;
-    if keys.is_current(envelope.sealed_with.as_ref()) {
-        return Ok(None);
-    }
-    let content = envelope.open_content(keys)?;
-    envelope.put_content(keys, content).map_err(Unreadable::Unsealable)?;
-
-    // The fields of a newer release stay.
-    let mut fields: Map<String, Value> =
-        serde_json::from_slice(text).map_err(|_| Unreadable::NOT_A_ROW)?;
-    fields.insert("sha256".into(), json!(envelope.sha256));
-    fields.insert("content".into(), json!(envelope.content));
-    match envelope.sealed_with {
-        Some(key) => fields.insert("sealed_with".into(), json!(key)),
-        None => fields.remove("sealed_with"),
-    };
-    let text = Value::Object(fields).to_string();
-    if text.len() > super::MAX_SIZE { Err(Unreadable::TooLarge) } else { Ok(Some(text)) }
 }

@@ -1,9 +1,18 @@
-//! What a database must do for an outbox. Each method is one statement, for any number of rows.
+//! What a database must do for an outbox. Each method is one transaction, for any number of rows.
 //!
-//! A row is kept in two tables. Its text is written once. Beside it is a narrow entry that says
-//! when it is due and who has it, so that no lease rewrites a body.
+//! A row is kept in two tables. Its text is written once. Beside it is a narrow job that says when
+//! it is due and who has it, so that no lease rewrites a body. A job's stage moves so:
+//!
+//! | From | To | By |
+//! |---|---|---|
+//! | | `first`; with a delay or an order key, `scheduled` | the app's insert |
+//! | `scheduled`, and due | `behind`, if another row is ahead under its key; else `first` or `retry` | [`admit`](Table::admit) |
+//! | `behind` | `first` | [`update`](Table::update), when it removes the row ahead |
+//! | `first`, `retry` | `urgent`, at its deadline | `admit` |
+//! | any | `urgent` | [`Edit::Expedite`] |
+//! | any | `scheduled`, or gone | `update` |
 
-mod backlog;
+mod lane;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 #[cfg(feature = "sqlite")]
@@ -15,15 +24,18 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-pub use self::backlog::Backlog;
+pub(crate) use self::lane::{Bulk, Lane, Priority};
 pub use self::stored::RowState;
-pub(crate) use self::stored::{Progress, Stored};
-use crate::JournalError;
-use crate::operation::RecordId;
+pub(crate) use self::stored::{Listed, Progress, Stored};
+use super::Backlog;
+use super::presence::{Presence, Seen};
+use super::receipt::{Mark, Receipt};
+use crate::operation::{JournalError, RecordId};
 use crate::types::runtime::FOREVER;
 
 /// A page of a listing ends at this many rows, or with the row that passes this many bytes.
-const PAGE: Amount = Amount { rows: 500, bytes: 4 << 20 };
+pub(super) const PAGE_ROWS: usize = 500;
+pub(super) const PAGE_BYTES: usize = 4 << 20;
 
 /// An error of kind `Unavailable` may pass. Any other is for a person to mend.
 pub(crate) type TableFuture<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
@@ -31,60 +43,89 @@ pub(crate) type TableFuture<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
 pub(crate) trait Table: Send + Sync {
     fn insert(&self, text: String) -> TableFuture<'_, ()>;
 
-    /// Takes the rows that have been due longest, but none of a newer format. If there are none,
-    /// it writes nothing.
-    fn lease(&self, lane: &Lane, amount: Amount, lease: Lease) -> TableFuture<'_, Vec<Stored>>;
+    /// What there is to do at an origin, in one scope or in all. It writes nothing.
+    fn poll(&self, origin: &str, scope: Option<&str>) -> TableFuture<'_, Polled>;
 
-    /// Takes this row unless another has it, and says whether it did.
-    fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, bool>;
+    /// Moves a batch of the rows whose time has come to their next stage, and says how many.
+    fn admit(&self, origin: &str) -> TableFuture<'_, u64>;
+
+    /// Takes from each lane at most so many of the rows that have been due longest, but none whose
+    /// name another row has that is leased, or older and in that lane. It takes nothing unless the
+    /// origin is bound to the journal.
+    fn lease(
+        &self,
+        binding: &Binding,
+        picks: &[(Lane, usize)],
+        lease: Lease,
+    ) -> TableFuture<'_, Vec<Stored>>;
+
+    /// Takes this row, unless another has it.
+    fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, Option<Stored>>;
 
     /// Starts the lease again, on those of the rows that still have its token.
     fn renew(&self, rows: &[RowId], lease: Lease) -> TableFuture<'_, ()>;
 
-    /// Deletes those of the rows that still have this token.
-    fn acknowledge(&self, rows: &[RowId], token: Token) -> TableFuture<'_, ()>;
+    /// Records each receipt that [is news](super::receipt::Hearing::is_news), and makes each change
+    /// to a row that still has this token. It does all of that or nothing.
+    fn update(&self, updates: &[Update], token: Token) -> TableFuture<'_, Result<(), Refused>>;
 
-    /// Ends the lease on those of the rows that still have this token, and has them wait, unless
-    /// they were [hurried](Self::hurry) meanwhile.
-    fn put_back(&self, rows: &[PutBack], token: Token) -> TableFuture<'_, ()>;
+    fn mark(&self, mark: &str) -> TableFuture<'_, Option<Mark>>;
 
-    /// Makes the rows with this name due now.
-    fn hurry(&self, name: &RecordId) -> TableFuture<'_, ()>;
+    /// Binds the origin unless it is bound, and gives the journal that it is bound to.
+    fn bind(&self, binding: &Binding) -> TableFuture<'_, String>;
 
-    /// Durably, whoever has the row. Says whether it is still there.
-    #[cfg(feature = "encryption")]
-    fn rewrite(&self, row: Rewrite) -> TableFuture<'_, bool>;
+    /// Notes that a worker was seen, binds its origin likewise, and clears a batch of the outcomes
+    /// whose time is up. It says whether more are left to clear, and does not wait for a busy file.
+    fn heartbeat(&self, binding: &Binding, presence: &Presence) -> TableFuture<'_, bool>;
 
-    /// The oldest row with this name.
-    fn first(&self, name: &RecordId) -> TableFuture<'_, Option<Stored>>;
+    /// Durably, whoever has the rows. Says how many it changed.
+    fn edit(&self, edit: Edit) -> TableFuture<'_, u64>;
 
-    /// A [`PAGE`] of rows in order, which is empty only after the last.
-    fn list(&self, name: Option<&str>, after: RowId) -> TableFuture<'_, Vec<Stored>>;
+    /// A page of rows in order. Only the last is short of both limits.
+    fn list(&self, filter: &Filter, after: RowId) -> TableFuture<'_, Vec<Listed>>;
 
-    fn backlog(&self) -> TableFuture<'_, Vec<Backlog>>;
+    fn backlog(&self, by_scope: bool) -> TableFuture<'_, Vec<Backlog>>;
+
+    fn workers(&self) -> TableFuture<'_, Vec<Seen>>;
+
+    /// The journal that the origin is bound to.
+    fn journal_of(&self, origin: &str) -> TableFuture<'_, Option<String>>;
+
+    /// Clears the files of what has been deleted, as far as the app's readers allow.
+    fn scrub(&self) -> TableFuture<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Whether its text columns can hold any character.
+    fn holds_unicode(&self) -> bool {
+        true
+    }
 }
 
 /// Rises in the order of queuing.
 pub(crate) type RowId = i64;
 
-/// The rows that one worker takes.
-#[derive(Clone)]
-pub(crate) struct Lane {
-    pub(crate) origin: Arc<str>,
-    /// `None` is every scope.
-    pub(crate) scope: Option<Arc<str>>,
+pub(crate) struct Polled {
+    /// The one that the origin is bound to.
+    pub(crate) journal: Option<String>,
+    /// How long until there is something to [admit](Table::admit).
+    pub(crate) admit_in: Option<Duration>,
+    /// In order. All the rows of one may be leased already.
+    pub(crate) lanes: Vec<Lane>,
 }
 
-/// At most so many rows, and none after the one that passes so many bytes.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Amount {
-    pub(crate) rows: usize,
-    pub(crate) bytes: usize,
+/// An origin, and the journal of whoever works on it.
+#[derive(Clone)]
+pub(crate) struct Binding {
+    pub(crate) origin: Arc<str>,
+    pub(crate) journal: String,
+    /// The journal seals, so binding marks the outbox as sealed too.
+    pub(crate) seals: bool,
 }
 
 /// Marks the rows of one worker. A row that nobody has is marked zero.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Token(i64);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Token(pub(crate) i64);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Lease {
@@ -98,31 +139,103 @@ impl Lease {
     pub(crate) fn new(length: Duration) -> Self {
         Self { token: Token(rand::random_range(1..=i64::MAX)), length }
     }
+}
 
-    /// Renewing with this gives rows back.
-    pub(crate) fn ended(self) -> Self {
-        Self { length: Duration::ZERO, ..self }
+/// The end of a lease.
+#[derive(Clone)]
+pub(crate) struct Update {
+    pub(crate) id: RowId,
+    pub(crate) receipt: Option<Receipt>,
+    /// Its route, if the table does not have it yet.
+    pub(crate) route: Option<Arc<str>>,
+    pub(crate) change: Change,
+}
+
+impl Update {
+    pub(crate) fn of(id: RowId, change: Change) -> Self {
+        Self { id, receipt: None, route: None, change }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct PutBack {
-    pub(crate) id: RowId,
-    pub(crate) wait: Duration,
-    pub(crate) progress: Progress,
+pub(crate) enum Change {
+    /// With `has_key`, the next row under its order key takes its place.
+    Remove { has_key: bool },
+    /// It is ready for the next worker as it was, but for an audience that is given.
+    Release { audience: Option<String> },
+    /// It waits, unless it was [expedited](Edit::Expedite) meanwhile, and at least until it is
+    /// first due. It is urgent from `deadline` on.
+    PutBack { wait: Duration, deadline: Option<Duration>, progress: Progress },
 }
 
-/// The same row under another key.
-#[cfg(feature = "encryption")]
-pub(crate) struct Rewrite {
-    pub(crate) id: RowId,
-    pub(crate) text: String,
-    pub(crate) reason: String,
-    /// A reason that a turn has written in its place stays.
-    pub(crate) old_reason: String,
+/// Why the database did not take a receipt, such as the error of the app's trigger.
+pub(crate) struct Refused(pub(crate) String);
+
+pub(crate) enum Edit {
+    /// Has a worker look at these rows now. One that may not be sent yet still is not.
+    Expedite(Vec<RowId>),
+    /// Only if nobody has taken the row since it was read with so many attempts.
+    Reschedule {
+        row: RowId,
+        attempts: i32,
+        delay: Duration,
+    },
+    /// A person has said whether the row was applied, so it is no longer `unaccounted`.
+    Account(RowId),
+    Discard(RowId),
+    /// The same row with another text, unless that has lost the size `if_size`, as it does when it
+    /// is erased. A reason that has taken the place of the old one stays.
+    Rewrite {
+        row: RowId,
+        text: String,
+        if_size: Option<i64>,
+        audience: String,
+        reason: String,
+        old_reason: String,
+    },
+    /// Binds the origin whatever it was bound to, and has every row of it that a worker could have
+    /// sent be `unaccounted`, stuck, unleased and expedited.
+    Rebind(Binding),
+    /// Clears the content of the outcomes that pass the filter's origin, scope and name.
+    ClearOutcomes(Filter),
+    #[cfg(feature = "encryption")]
+    Seal(bool),
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Filter {
+    pub(crate) origin: Option<Arc<str>>,
+    pub(crate) scope: Option<Arc<str>>,
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) state: Option<RowState>,
+    pub(crate) needs_attention: bool,
+}
+
+impl Filter {
+    pub(crate) fn named(RecordId { origin, scope, name }: RecordId) -> Self {
+        Self { origin: Some(origin), scope: Some(scope), name: Some(name), ..Self::default() }
+    }
+
+    /// The condition that lets the best index be used. A statement checks all the rest as well.
+    fn indexed(&self) -> Index {
+        let moves_by_itself = |state| matches!(state, RowState::Queued | RowState::Waiting);
+        match self {
+            Self { name: Some(_), .. } => Index::Name,
+            _ if self.needs_attention || !self.state.is_none_or(moves_by_itself) => {
+                Index::Attention
+            }
+            _ => Index::Id,
+        }
+    }
+}
+
+enum Index {
+    Name,
+    Attention,
+    Id,
 }
 
 /// Rounded up, so that no wait is cut short.
-fn millis(duration: Duration) -> i64 {
+pub(super) fn millis(duration: Duration) -> i64 {
     duration.min(FOREVER).as_nanos().div_ceil(1_000_000) as i64
 }

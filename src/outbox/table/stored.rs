@@ -1,30 +1,32 @@
 //! A row as a table gives it back.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::{Error, StrDeserializer};
+use serde::{Deserialize, Serialize};
 
-use super::RowId;
+use super::{Lane, RowId, Token};
 use crate::crypto::Keys;
-use crate::engine::Job;
-use crate::operation::RecordId;
+use crate::operation::{Obstacle, RecordId};
+use crate::outbox::presence::{Presence, Seen};
 use crate::outbox::row::{self, Row, Unreadable};
-use crate::outbox::traceparent::TraceParent;
 use crate::types::runtime::Moment;
 
 const MAX_REASON_CHARS: usize = 400;
 
-/// Why a row is still in the outbox, as of its last turn.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+/// Why a row is still in the outbox, as of its last attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RowState {
-    /// It has had no turn yet.
+    /// No worker has tried it yet.
     Queued,
-    /// Its last turn did not end it, and a later one may.
+    /// Its last attempt did not end it, and a later one may.
     Waiting,
-    /// Its outcome is unknown, and nothing may be sent. A look-up or a person must settle it.
+    /// Nothing may be sent, for an [`Obstacle`]. It needs a look-up or a person.
     Stuck,
     /// It has ended, but the handler failed, and will be told again.
     Unheard,
@@ -43,12 +45,6 @@ impl RowState {
             Self::Unreadable => "unreadable",
         }
     }
-
-    /// A state that a newer release has added counts as waiting.
-    pub(super) fn from_label(label: &[u8]) -> Self {
-        let mut others = [Self::Queued, Self::Stuck, Self::Unheard, Self::Unreadable].into_iter();
-        others.find(|state| state.label().as_bytes() == label).unwrap_or(Self::Waiting)
-    }
 }
 
 impl Display for RowState {
@@ -57,27 +53,36 @@ impl Display for RowState {
     }
 }
 
-/// What a turn leaves for the next, and for the operator.
+/// What an attempt leaves for the next, and for the operator.
 #[derive(Clone)]
 pub(crate) struct Progress {
     pub(crate) state: RowState,
+    /// Only a row that is stuck has one.
+    pub(crate) obstacle: Option<Obstacle>,
+    /// Sealed, if the journal is.
     pub(crate) reason: String,
-    pub(crate) turns: i32,
+    pub(crate) attempts: i32,
     /// Which wait of the schedule comes next.
     pub(crate) step: i32,
     /// Whether the handler has acknowledged `Unknown`.
     pub(crate) told: bool,
+    /// It may have been sent, and have no record.
+    pub(crate) unaccounted: bool,
 }
 
 impl Progress {
-    pub(crate) fn after_turn(&self, state: RowState, reason: impl Display) -> Self {
+    pub(crate) fn because(self, keys: &Keys, name: &RecordId, reason: impl Display) -> Self {
         let reason = reason.to_string().chars().take(MAX_REASON_CHARS).collect();
-        Self { state, reason, turns: self.turns.saturating_add(1), ..*self }
+        Self { reason: row::reason::seal(keys, name, reason), ..self }
     }
 
-    /// For the table, after a turn.
-    pub(crate) fn sealed(self, keys: &Keys, name: &RecordId) -> Self {
-        Self { reason: row::reason::seal(keys, name, self.reason), ..self }
+    pub(crate) fn after_attempt(&self, state: RowState, obstacle: Option<Obstacle>) -> Self {
+        let attempts = self.attempts.saturating_add(1);
+        Self { state, obstacle, attempts, reason: String::new(), ..*self }
+    }
+
+    pub(super) fn obstacle_label(&self) -> Option<String> {
+        Some(serde_json::to_value(self.obstacle?).ok()?.as_str()?.to_owned())
     }
 }
 
@@ -85,91 +90,173 @@ impl Progress {
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub(crate) id: RowId,
+    /// The highest id in the table.
+    pub(crate) newest_id: RowId,
     pub(crate) name: RecordId,
+    /// `None` unless it is ready.
+    pub(crate) lane: Option<Lane>,
+    pub(crate) route: Arc<str>,
+    pub(crate) audience: Arc<str>,
+    pub(crate) order_key: Option<String>,
+    pub(crate) holds_key: bool,
+    pub(crate) leased: bool,
     pub(crate) queued: SystemTime,
+    pub(crate) first_due: SystemTime,
+    pub(crate) valid_from: SystemTime,
     pub(crate) due: SystemTime,
     pub(crate) now: SystemTime,
     /// By our own clock, no later than `now`.
     pub(crate) as_of: Moment,
-    pub(crate) leased: bool,
     pub(crate) progress: Progress,
-    pub(super) text: Result<Vec<u8>, Unreadable>,
+    pub(crate) size: usize,
+    /// It is not fetched if it is too large.
+    pub(crate) text: Option<Vec<u8>>,
+}
+
+pub(crate) struct Listed {
+    pub(crate) row: Stored,
+    /// The name of the row at the head of its order key, if that is another.
+    pub(crate) behind: Option<String>,
+    /// If it holds its key, how many other rows have that.
+    pub(crate) followers: u64,
 }
 
 impl Stored {
-    pub(crate) fn age(&self) -> Duration {
-        self.now.duration_since(self.queued).unwrap_or_default()
+    pub(crate) fn until(&self, time: SystemTime) -> Duration {
+        time.duration_since(self.now).unwrap_or_default()
     }
 
-    pub(crate) fn due_in(&self) -> Duration {
-        self.due.duration_since(self.now).unwrap_or_default()
-    }
-
-    pub(crate) fn size(&self) -> usize {
-        self.text.as_ref().map_or(0, Vec::len)
+    /// False while its delay lasts, or another row is ahead of it.
+    pub(crate) fn may_be_sent(&self) -> bool {
+        self.first_due <= self.now && (self.order_key.is_none() || self.holds_key)
     }
 
     pub(crate) fn text(&self) -> Result<&[u8], Unreadable> {
-        self.text.as_deref().map_err(Clone::clone)
+        self.text.as_deref().ok_or(match self.size > row::MAX_SIZE {
+            true => Unreadable::TooLarge,
+            false => Unreadable::Damaged("its text is missing, or has been replaced"),
+        })
     }
 
-    /// What the engine takes, and the handler's context.
-    pub(crate) fn read(&self, keys: &Keys) -> Result<(Job, Option<String>), Unreadable> {
-        self.read_traced(keys).map(|(owed, context, _)| (owed, context))
+    pub(crate) fn read(&self, keys: &Keys) -> Result<Row, Unreadable> {
+        Some(Row::decode(keys, self.text()?)?)
+            .filter(|row| row.id == self.name)
+            .ok_or(Unreadable::Damaged("its text is of another origin, scope or name"))
     }
 
-    /// The same, and the span that queued it.
-    pub(crate) fn read_traced(
-        &self,
-        keys: &Keys,
-    ) -> Result<(Job, Option<String>, Option<TraceParent>), Unreadable> {
-        let row = row::decode(keys, self.text()?)?;
-        if row.id() != self.name {
-            return Err(Unreadable::Damaged("its text is of another origin, scope or name"));
-        }
-        let Row { call, context, delay, valid_for, keep, queued_by } = row;
-        let age = self.age();
-        let valid_left = (delay + valid_for).saturating_sub(age);
-        let (producer, source, unaccounted) =
-            (Default::default(), crate::engine::Source::Format1, age >= keep / 2);
-        Ok((
-            Job {
-                call,
-                producer,
-                source,
-                valid_left,
-                as_of: self.as_of,
-                unaccounted,
-                erased: None,
+    /// Of its `valid_for`. The default does not run while it waits behind another row.
+    pub(crate) fn valid_left(&self, row: &Row) -> Duration {
+        let (from, length) = match row.valid_for {
+            Some(length) => (self.first_due, length),
+            None if self.order_key.is_some() && !self.holds_key => {
+                (self.first_due.max(self.now), Row::DEFAULT_VALID_FOR)
+            }
+            None => (self.valid_from, Row::DEFAULT_VALID_FOR),
+        };
+        self.until(from + length)
+    }
+}
+
+/// One row of a result, from either database. A value that is null or damaged reads as zero or as
+/// empty, so that one bad row stops no other.
+pub(super) trait Columns {
+    fn number(&self, index: usize) -> i64;
+
+    fn flag(&self, index: usize) -> bool;
+
+    fn bytes(&self, index: usize) -> Option<&[u8]>;
+
+    /// From milliseconds since 1970.
+    fn time(&self, index: usize) -> SystemTime {
+        const YEAR_9999: i64 = 253_370_764_800_000;
+        SystemTime::UNIX_EPOCH + self.duration(index).min(Duration::from_millis(YEAR_9999 as u64))
+    }
+
+    fn duration(&self, index: usize) -> Duration {
+        Duration::from_millis(self.count(index))
+    }
+
+    fn count(&self, index: usize) -> u64 {
+        self.number(index).max(0).unsigned_abs()
+    }
+
+    fn text(&self, index: usize) -> Option<String> {
+        Some(String::from_utf8_lossy(self.bytes(index)?).into())
+    }
+
+    fn unescaped(&self, index: usize) -> Option<String> {
+        Some(row::unescape(self.bytes(index)?).into())
+    }
+
+    fn label<T: for<'de> Deserialize<'de>>(&self, index: usize) -> Option<T> {
+        let label: StrDeserializer<Error> =
+            str::from_utf8(self.bytes(index)?).ok()?.into_deserializer();
+        T::deserialize(label).ok()
+    }
+
+    /// From the columns of `job_columns!`.
+    fn stored(&self, as_of: Moment) -> Stored {
+        let [origin, scope, name] =
+            [2, 3, 4].map(|it| self.unescaped(it).unwrap_or_default().into());
+        let small = |index| self.count(index).try_into().unwrap_or(0);
+        Stored {
+            id: self.number(0),
+            newest_id: self.number(1),
+            name: RecordId { origin, scope, name },
+            lane: self.text(5).as_deref().map(Lane::parse),
+            route: self.text(6).unwrap_or_default().into(),
+            audience: self.text(7).unwrap_or_default().into(),
+            order_key: self.unescaped(8),
+            holds_key: self.flag(9),
+            leased: self.flag(10),
+            queued: self.time(11),
+            first_due: self.time(12),
+            valid_from: self.time(13),
+            due: self.time(14),
+            now: self.time(15),
+            as_of,
+            progress: Progress {
+                state: self.label(16).unwrap_or(RowState::Waiting),
+                obstacle: self.label(17),
+                reason: self.unescaped(18).unwrap_or_default(),
+                attempts: small(19),
+                step: small(20),
+                told: self.flag(21),
+                unaccounted: self.flag(22),
             },
-            context,
-            queued_by,
-        ))
+            size: self.count(23).try_into().unwrap_or(usize::MAX),
+            text: self.bytes(24).map(Vec::from),
+        }
     }
 
-    /// Frees the text, once it has been read.
-    pub(crate) fn into_progress(self) -> Progress {
-        self.progress
+    fn listed(&self, as_of: Moment) -> Listed {
+        Listed { row: self.stored(as_of), behind: self.unescaped(25), followers: self.count(26) }
+    }
+
+    fn backlog(&self) -> crate::outbox::Backlog {
+        crate::outbox::Backlog {
+            origin: self.unescaped(0).unwrap_or_default(),
+            scope: self.unescaped(1).filter(|scope| !scope.is_empty()),
+            rows: self.count(2),
+            due: self.count(3),
+            needs_attention: self.count(4),
+            lag: self.duration(5),
+            oldest: self.duration(6),
+        }
+    }
+
+    fn seen(&self) -> Option<Seen> {
+        let presence = Presence {
+            token: Token(self.number(0)),
+            takes: serde_json::from_str(&self.unescaped(1)?).ok()?,
+            breakers: serde_json::from_str(&self.unescaped(2)?).ok()?,
+            stopped: self.flag(3),
+        };
+        Some(Seen { presence, at: self.time(4), ago: self.duration(5) })
     }
 }
 
-/// From the column `size`, and the text, which is not fetched if it is too large.
-pub(super) fn text(size: i64, text: Option<Vec<u8>>) -> Result<Vec<u8>, Unreadable> {
-    match text {
-        Some(text) => Ok(text),
-        None if size > row::MAX_SIZE as i64 => Err(Unreadable::TooLarge),
-        None => Err(Unreadable::Damaged("its text is missing, or has been replaced")),
-    }
-}
-
-/// From the columns `origin`, `scope` and `name`.
-pub(super) fn name(columns: [&[u8]; 3]) -> RecordId {
-    let [origin, scope, name] = columns.map(|column| row::unescape(column).into());
-    RecordId { origin, scope, name }
-}
-
-/// From milliseconds since 1970. A damaged row may hold any number.
-pub(super) fn time(millis: i64) -> SystemTime {
-    const YEAR_9999: i64 = 253_370_764_800_000;
-    SystemTime::UNIX_EPOCH + Duration::from_millis(millis.clamp(0, YEAR_9999).unsigned_abs())
+/// For a column that holds JSON.
+pub(super) fn escaped_json(value: &impl Serialize) -> String {
+    row::escape(&serde_json::to_string(value).unwrap_or_default()).into()
 }

@@ -1,6 +1,7 @@
 //! The user's code that is under test.
 
-use std::fmt;
+use std::error::Error;
+use std::{fmt, iter};
 
 use futures_util::future::{BoxFuture, join_all};
 
@@ -22,7 +23,8 @@ impl<S> OutboxApp<S> {
     /// - `client` has the server's URL, your contract, and your [look-up](ClientBuilder::look_up)
     ///   if any. The check sets its journal, retry policy and quiet period, and uses no proxy.
     /// - `queue` makes the row, and ends with [`encode`](crate::Queued::encode).
-    /// - `handler` is what you give to [`on_outcome`](crate::Worker::on_outcome).
+    /// - `handler` is what you give to [`on_outcome`](crate::Worker::on_outcome). If it runs the
+    ///   acknowledging statement, its database needs the tables of an outbox.
     /// - `state` reads all that the handler changes, such as the order and the rows that it queues.
     ///   Runs are compared by it, so leave out times and random ids.
     pub fn new<H, R>(
@@ -61,20 +63,29 @@ impl Handler {
     ) -> Result<(), String> {
         let hear = async |delivery: Delivery| {
             let outcome = delivery.outcome();
-            let heard = (self.0)(delivery).await;
-            heard.map_err(|why| format!("the handler failed on hearing {outcome:?}: {why}"))
+            (self.0)(delivery).await.map_err(|why| (outcome, why))
         };
+        let describe = |(outcome, why)| format!("the handler failed on hearing {outcome:?}: {why}");
         if trouble == Trouble::TwoWorkersTell {
             // One of them may lose a race and fail, since it would only be told again.
             let heard = join_all(deliveries.into_iter().map(hear)).await;
-            return heard.into_iter().reduce(Result::or).unwrap_or(Ok(()));
+            return heard.into_iter().reduce(Result::or).unwrap_or(Ok(())).map_err(describe);
         }
         if trouble == Trouble::LateUnknown {
             deliveries.reverse();
         }
-        for delivery in deliveries {
-            hear(delivery).await?;
+        for (earlier, delivery) in deliveries.into_iter().enumerate() {
+            match hear(delivery).await {
+                Err((_, why)) if earlier > 0 && was_heard_already(&*why) => {}
+                heard => heard.map_err(describe)?,
+            }
         }
         Ok(())
     }
+}
+
+/// A worker would ask the outbox. Here the handler's database is another, of any kind.
+fn was_heard_already(error: &(dyn Error + 'static)) -> bool {
+    let mut chain = iter::successors(Some(error), |&error| error.source());
+    chain.any(|error| format!("{error} {error:?}").contains("this outcome has been heard already"))
 }

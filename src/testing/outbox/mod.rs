@@ -69,8 +69,9 @@ pub async fn check_outbox<S: PartialEq + Debug>(
             let state = state_after(trouble).await?;
             if state != expected {
                 let why = format!(
-                    "the handler {}: it left {state:?}, but {expected:?} after hearing {ending:?} once",
-                    trouble.flaw_in_handler()
+                    "the handler {}: it left {state:?}, but {expected:?} after hearing {ending:?} once{}",
+                    trouble.flaw_in_handler(),
+                    trouble.cure()
                 );
                 return Err(OutboxCheckError { trouble, why });
             }

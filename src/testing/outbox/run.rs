@@ -1,4 +1,4 @@
-//! Taking one row to its end, a turn at a time, and keeping what its handler is to hear.
+//! Taking one row to its end, an attempt at a time, and keeping what its handler is to hear.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +18,11 @@ use crate::{
     Outcome, RetryPolicy, RowState, SqliteJournal, Worker,
 };
 
-/// So that a row has a turn only when we give it one.
+/// So that a row is tried only when we say.
 const LONG_WAIT: Duration = Duration::from_secs(60 * 60);
 /// How long a dying worker's reply is held back, and how long its lease outlives it.
 const MOMENT: Duration = Duration::from_millis(200);
-const BETWEEN_TURNS: Duration = Duration::from_millis(20);
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) struct Run {
@@ -58,7 +58,10 @@ impl Run {
         let run =
             Self { server, client, outbox, journal, looks, tell, told, _directory: directory };
         match run.row().await? {
-            Some(row) if row.origin() == run.server.url() => Ok(run),
+            Some(row) if row.origin() == run.server.url() => {
+                row.reschedule(&run.journal, Duration::ZERO).await?;
+                Ok(run)
+            }
             _ => Err("the request is for another server; send it to `server.url()`".into()),
         }
     }
@@ -71,10 +74,10 @@ impl Run {
         if ending == Outcome::NotApplied {
             self.server.ledger(|ledger| ledger.refusal = Some(StatusCode::BAD_REQUEST));
         }
-        self.first_turn(trouble, ending).await?;
+        self.first_attempt(trouble, ending).await?;
         self.server.heal();
         self.looks.take_failure();
-        self.healthy_turns().await?;
+        self.healthy_attempts().await?;
 
         let deliveries: Vec<_> = std::iter::from_fn(|| self.told.try_recv().ok()).collect();
         let (effects, heard) = (self.server.effects(), deliveries.last().map(Delivery::outcome));
@@ -93,14 +96,14 @@ impl Run {
         Ok(deliveries)
     }
 
-    async fn first_turn(&self, trouble: Trouble, ending: Outcome) -> Result<(), BoxError> {
+    async fn first_attempt(&self, trouble: Trouble, ending: Outcome) -> Result<(), BoxError> {
         match trouble {
             Trouble::EarlyUnknown | Trouble::LateUnknown => return self.get_stuck(ending).await,
             Trouble::WorkerDiesAfterEffect => {
                 self.server.script([Delay(MOMENT)]);
                 return tokio::select! {
                     () = self.server.wait_for_requests(self.server.requests().len() + 1) => Ok(()),
-                    turn = self.turn(self.worker().lease(MOMENT)) => turn,
+                    ended = self.attempt(self.worker().lease(MOMENT)) => ended,
                 };
             }
             Trouble::Server(fault) => self.server.script([fault]),
@@ -113,40 +116,40 @@ impl Run {
             // To the row, a failed handler is the same as a death before the acknowledgement.
             if dies { Err("the worker died".into()) } else { Ok(()) }
         });
-        self.turn(worker).await
+        self.attempt(worker).await
     }
 
     /// Has the handler told `Unknown`. A request with a key would only be sent again, so it is
-    /// paused for a turn.
+    /// paused for one attempt.
     async fn get_stuck(&self, ending: Outcome) -> Result<(), BoxError> {
         self.server.script([if ending == Outcome::Applied { LoseAck } else { LoseRequest }]);
         self.looks.mute(true);
-        self.turn(self.worker()).await?;
+        self.attempt(self.worker()).await?;
         let row = self.row().await?.ok_or("the row ended without a reply")?;
         let operation = row.operation(&self.journal).await?.ok_or("the request was not sent")?;
         self.journal.pause(&operation).await?;
-        self.turn(self.worker()).await?;
+        self.attempt(self.worker()).await?;
         self.looks.mute(false);
         Ok(self.journal.unpause(&operation).await?)
     }
 
-    async fn healthy_turns(&self) -> Result<(), BoxError> {
+    async fn healthy_attempts(&self) -> Result<(), BoxError> {
         let started = Instant::now();
         loop {
-            self.turn(self.worker()).await?;
+            self.attempt(self.worker()).await?;
             let Some(row) = self.row().await? else { return Ok(()) };
             if started.elapsed() > PATIENCE {
                 Err(format!("the row never ends: {}", row.reason().unwrap_or("it is not sent")))?
             }
             self.resolve_if_stuck(&row).await?;
-            sleep(BETWEEN_TURNS).await;
+            sleep(BETWEEN_ATTEMPTS).await;
         }
     }
 
     async fn resolve_if_stuck(&self, row: &OutboxRow) -> Result<(), BoxError> {
         let failure = self.looks.take_failure();
         let operation = row.operation(&self.journal).await?;
-        // A row that is still queued has been kept from its turn by a dead worker's lease.
+        // A row that is still queued has been kept back by a dead worker's lease.
         let is_stuck = |it: &Operation| it.obstacle().is_some() && row.state() != RowState::Queued;
         let Some(operation) = operation.filter(is_stuck) else { return Ok(()) };
         if let Some(why) = failure {
@@ -165,7 +168,7 @@ impl Run {
         worker.on_outcome(async move |delivery| Ok(tell.send(delivery)?))
     }
 
-    async fn turn(&self, worker: Worker) -> Result<(), BoxError> {
+    async fn attempt(&self, worker: Worker) -> Result<(), BoxError> {
         if let Some(row) = self.row().await? {
             row.retry(&self.journal).await?;
             worker.drain().await?;

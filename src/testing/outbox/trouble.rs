@@ -16,7 +16,7 @@ pub(super) enum Trouble {
     EarlyUnknown,
     /// The first request meets it.
     Server(ServerFault),
-    /// The first request's ack is lost, and the requests of that turn's look-up meet this.
+    /// The first request's ack is lost, and the requests of that attempt's look-up meet this.
     Search(ServerFault),
     WorkerDiesAfterEffect,
 }
@@ -58,6 +58,13 @@ impl Trouble {
             Self::LateUnknown => "overwrites an ending",
             Self::EarlyUnknown => "takes Unknown for an ending, or misreads a look-up's answer",
             _ => "ends differently",
+        }
+    }
+
+    pub(super) fn cure(self) -> &'static str {
+        match self.repeats_the_ending() || self == Self::LateUnknown {
+            true => ". Run the acknowledging statement in its transaction",
+            false => "",
         }
     }
 }

@@ -288,7 +288,10 @@ async fn a_journal_and_an_outbox_work_on_one_connection() {
             let row = charge(&client, &round.to_string()).queue().encode().unwrap();
             // A connection that has just been dropped may still fail one statement.
             eventually(async || outbox.push(row.clone()).await.is_ok()).await;
-            eventually(async || client.worker(outbox.clone()).drain().await.is_ok()).await;
+            eventually(async || {
+                client.worker(outbox.clone()).without_handler().drain().await.is_ok()
+            })
+            .await;
             assert_eq!(server.effects(), round);
             schema.run(&format!("SELECT pg_terminate_backend(pid) FROM {SESSIONS}")).await;
         }

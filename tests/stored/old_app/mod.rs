@@ -70,7 +70,7 @@ async fn it_fails_from_the_migration_on_and_nothing_is_lost_or_repeated() {
             let charge = client.post("/charges").operation(&name).body(name.clone());
             assert!(charge.send().await.unwrap().is_success());
         }
-        client.worker(outbox).drain().await.unwrap();
+        client.worker(outbox).without_handler().drain().await.unwrap();
         assert_eq!(server.effects(), charges + 1 + rows);
     }
 }

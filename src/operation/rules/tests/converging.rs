@@ -67,7 +67,9 @@ fn only_a_holder_restarts_the_quiet_period() {
     let found = found
         .after(|it| set_paused(it, false))
         .after(|it| adopt(it, ANYONE.owner(), secs(1 << 20)));
-    let quiet_in = |found: &Snapshot| time_until_quiet(found.open(), &found.times, Duration::ZERO);
+    let quiet_in = |found: &Snapshot| {
+        crate::operation::rules::quiet::time_until_quiet(found.open(), &found.times, Duration::ZERO)
+    };
     assert_eq!(quiet_in(&found), secs(100));
 
     let contract = keyed();

@@ -1,40 +1,72 @@
 //! The outbox in the app's PostgreSQL database.
 //!
-//! Only an insert and a rewrite wait for the disk. If a crash of the server undoes any other write, a turn is
-//! repeated.
+//! Most of a worker's writes do not wait for the disk. If a crash of the server undoes one, the
+//! journal answers the attempt that is repeated.
 
+#[rustfmt::skip]
 mod statements;
+
+use std::fmt;
+use std::time::Duration;
 
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
-pub(crate) use self::statements::INSERT;
+use self::statements::*;
+pub(crate) use self::statements::{ACKNOWLEDGE, INSERT};
+use super::stored::{Columns, escaped_json};
 use super::{
-    Amount, Backlog, Lane, Lease, PutBack, RowId, Stored, Table, TableFuture, Token, millis,
+    Binding, Change, Edit, Filter, Index, Lane, Lease, Listed, PAGE_BYTES, PAGE_ROWS, Polled,
+    Refused, RowId, Stored, Table, TableFuture, Token, Update, millis,
 };
-use crate::db::postgres::{Commit, Content, Database, Parameters, PostgresError, Transaction};
-use crate::db::{Format, Opening};
-use crate::operation::RecordId;
+use crate::db::postgres::{Commit, Content, Database, PostgresError, Transaction};
+use crate::db::{Format, Opening, private_sql};
+use crate::operation::{JournalError, JournalErrorKind};
+use crate::outbox::Backlog;
+use crate::outbox::presence::{Presence, Seen};
+use crate::outbox::receipt::{Mark, as_column};
 use crate::outbox::row::escape;
+use crate::types::invalid::ConfigError;
 use crate::types::runtime::{Runtime, Tokio};
-use crate::{ConfigError, JournalError, JournalErrorKind};
 
-pub(crate) const SCHEMA: &str = include_str!("schema.sql");
+const OUTCOMES_CLEARED_AT_ONCE: usize = 5000;
+
+pub(crate) const SCHEMA: &str = concat!(
+    include_str!("schema.sql"),
+    include_str!("tables.sql"),
+    include_str!("queue.sql"),
+    private_sql!()
+);
 
 pub(crate) const FORMAT: Format = Format {
     noun: "outbox",
     version_table: "onceward_outbox_format",
-    data_tables: &["onceward_outbox", "onceward_outbox_requests"],
-    former_tables: &[],
+    data_tables: &["onceward_outbox_jobs", "onceward_outbox_requests"],
+    former_tables: &["onceward_outbox"],
     schema: SCHEMA,
     schema_name: "Outbox::POSTGRES_SCHEMA",
-    migrations: &[],
+    migrations: &[concat!(
+        include_str!("format_2_start.sql"),
+        include_str!("tables.sql"),
+        include_str!("queue.sql"),
+        include_str!("format_2.sql"),
+        private_sql!()
+    )],
 };
 
-pub(crate) struct PostgresTable(Database);
+pub(crate) struct PostgresTable {
+    database: Database,
+    holds_unicode: bool,
+}
 
-type Value = (Box<dyn ToSql + Send + Sync>, Type);
+enum Value {
+    Plain(Box<dyn ToSql + Send + Sync>, Type),
+    /// Text that the driver's log must not show.
+    Private(String),
+}
+
+type Statement = (&'static str, Vec<Value>);
 
 /// The table, and where it is.
 pub(crate) async fn connect(
@@ -43,169 +75,374 @@ pub(crate) async fn connect(
 ) -> Result<(PostgresTable, String), ConfigError> {
     let database = Database::connect(url, &FORMAT, &opening).await?;
     let place = database.place().to_owned();
-    Ok((PostgresTable(database), place))
+    let mut table = PostgresTable { database, holds_unicode: false };
+    let encoding =
+        table.run(Commit::Nothing, vec![(HOLDS_UNICODE, vec![])], |row| row.flag(0)).await;
+    table.holds_unicode = encoding.map_err(|why| ConfigError::new(why.to_string()))? == [true];
+    Ok((table, place))
 }
 
 impl PostgresTable {
-    async fn run(
+    /// Gives the rows of the last statement.
+    async fn transaction(
         &self,
         commit: Commit,
-        sql: &str,
-        values: &[Value],
-    ) -> Result<Vec<Row>, JournalError> {
-        let values: Vec<(&(dyn ToSql + Sync), Type)> =
-            values.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        let statements = &[(statements::BY_INDEX, &[][..]), (sql, &values)];
-        let ran = self.0.run(Transaction { commit, lock_timeout: None, statements }).await;
-        Ok(ran.map_err(failure)?.pop().unwrap_or_default())
+        statements: &[Statement],
+    ) -> Result<Vec<Row>, PostgresError> {
+        let values = || statements.iter().flat_map(|(_, values)| values);
+        let private: Vec<_> = values()
+            .map(|value| {
+                Content(if let Value::Private(text) = value { text.as_bytes() } else { b"" })
+            })
+            .collect();
+        let values: Vec<(&(dyn ToSql + Sync), Type)> = values()
+            .zip(&private)
+            .map(|(value, private)| match value {
+                Value::Plain(value, kind) => (&**value as _, kind.clone()),
+                Value::Private(_) => (private as _, Type::TEXT),
+            })
+            .collect();
+        let mut rest = &values[..];
+        let statements: Vec<_> = statements
+            .iter()
+            .map(|(sql, own)| (*sql, rest.split_off(..own.len()).unwrap_or_default()))
+            .collect();
+        let transaction = Transaction { commit, lock_timeout: None, statements: &statements };
+        Ok(self.database.run(transaction).await?.pop().unwrap_or_default())
     }
 
-    fn write(&self, sql: &'static str, values: Vec<Value>) -> TableFuture<'_, ()> {
-        Box::pin(async move { self.run(Commit::Relaxed, sql, &values).await.map(drop) })
-    }
-
-    fn fetch(
+    fn run<T>(
         &self,
         commit: Commit,
-        sql: String,
-        values: Vec<Value>,
-    ) -> TableFuture<'_, Vec<Stored>> {
+        mut statements: Vec<Statement>,
+        read: impl Fn(&Row) -> T + Send + 'static,
+    ) -> TableFuture<'_, Vec<T>> {
+        if statements.first().is_none_or(|(sql, _)| *sql != BY_SCAN) {
+            statements.insert(0, (BY_INDEX, vec![]));
+        }
         Box::pin(async move {
-            let as_of = Tokio.now();
-            let rows = self.run(commit, &sql, &values).await?;
-            let rows = rows.into_iter().map(|row| statements::read(&row, as_of));
-            rows.collect::<Result<_, _>>().map_err(misshapen)
+            Ok(self
+                .transaction(commit, &statements)
+                .await
+                .map_err(failure)?
+                .iter()
+                .map(read)
+                .collect())
         })
+    }
+
+    fn count(&self, commit: Commit, statements: Vec<Statement>) -> TableFuture<'_, u64> {
+        let rows = self.run(commit, statements, |_| ());
+        Box::pin(async { Ok(rows.await?.len() as u64) })
+    }
+
+    fn take(&self, statement: Statement) -> TableFuture<'_, Vec<Stored>> {
+        let as_of = Tokio.now();
+        self.run(Commit::Relaxed, vec![statement], move |row| row.stored(as_of))
     }
 }
 
 impl Table for PostgresTable {
     fn insert(&self, text: String) -> TableFuture<'_, ()> {
-        Box::pin(async move {
-            let text = Content(text.as_bytes());
-            self.0.write(INSERT, &[(&text, Type::TEXT)]).await.map(drop).map_err(failure)
-        })
+        let inserted = self.count(Commit::Synced, vec![(INSERT, vec![Value::Private(text)])]);
+        Box::pin(async { inserted.await.map(drop) })
     }
 
-    fn lease(&self, lane: &Lane, amount: Amount, lease: Lease) -> TableFuture<'_, Vec<Stored>> {
-        let rows = match &lane.scope {
-            Some(scope) => text(&format!("{} {scope}", lane.origin)),
-            None => text(&lane.origin),
-        };
-        let numbers =
-            [amount.rows as i64, amount.bytes as i64, lease.token.0, millis(lease.length)];
-        let values = [rows].into_iter().chain(numbers.map(number)).collect();
-        self.fetch(Commit::Relaxed, statements::lease(lane.scope.is_some()), values)
+    fn poll(&self, origin: &str, scope: Option<&str>) -> TableFuture<'_, Polled> {
+        let [from, to] = Lane::bounds(scope);
+        let values = vec![escaped(origin), text(from), text(to)];
+        let polled = self.run(Commit::Nothing, vec![(POLL, values)], |row| Polled {
+            journal: row.text(0),
+            admit_in: matches!(row.try_get(1), Ok(Some::<f64>(_))).then(|| row.duration(1)),
+            lanes: row
+                .try_get::<_, Vec<_>>(2)
+                .unwrap_or_default()
+                .into_iter()
+                .map(Lane::parse)
+                .collect(),
+        });
+        Box::pin(async { only(polled.await?) })
     }
 
-    fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, bool> {
-        let values = [row, lease.token.0, millis(lease.length)].map(number);
-        Box::pin(async move {
-            Ok(!self.run(Commit::Relaxed, statements::LEASE_ONE, &values).await?.is_empty())
-        })
+    fn admit(&self, origin: &str) -> TableFuture<'_, u64> {
+        // Synced, or after a crash another row could take a key while its holder is in flight.
+        self.count(Commit::Synced, vec![(LOCK_ORDER_KEYS, vec![]), (ADMIT, vec![escaped(origin)])])
+    }
+
+    fn lease(
+        &self,
+        binding: &Binding,
+        picks: &[(Lane, usize)],
+        lease: Lease,
+    ) -> TableFuture<'_, Vec<Stored>> {
+        let mut values = bound(binding);
+        values.extend([
+            array(picks, Type::TEXT_ARRAY, |(lane, _)| lane.text.to_string()),
+            array(picks, Type::INT8_ARRAY, |&(_, rows)| rows as i64),
+            number(lease.token.0),
+            duration(lease.length),
+        ]);
+        self.take((LEASE, values))
+    }
+
+    fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, Option<Stored>> {
+        let taken = self
+            .take((LEASE_ONE, vec![number(row), number(lease.token.0), duration(lease.length)]));
+        Box::pin(async { Ok(taken.await?.pop()) })
     }
 
     fn renew(&self, rows: &[RowId], lease: Lease) -> TableFuture<'_, ()> {
-        let values = vec![ids(rows), number(lease.token.0), number(millis(lease.length))];
-        self.write(statements::RENEW, values)
+        let values = vec![ids(rows), number(lease.token.0), duration(lease.length)];
+        let renewed = self.count(Commit::Relaxed, vec![(RENEW, values)]);
+        Box::pin(async { renewed.await.map(drop) })
     }
 
-    fn acknowledge(&self, rows: &[RowId], token: Token) -> TableFuture<'_, ()> {
-        self.write(statements::ACKNOWLEDGE, vec![ids(rows), number(token.0)])
+    fn update(&self, updates: &[Update], token: Token) -> TableFuture<'_, Result<(), Refused>> {
+        let receipts: Vec<_> =
+            updates.iter().filter_map(|it| Some(&*it.receipt.as_ref()?.text)).collect();
+        let has_receipts = !receipts.is_empty();
+        let mut statements = vec![(BY_INDEX, vec![])];
+        if has_receipts {
+            let receipts = Value::Private(format!("[{}]", receipts.join(",")));
+            statements.extend([(LIMIT_TRIGGERS, vec![]), (RECORD, vec![receipts])]);
+        }
+        let has_key =
+            updates.iter().any(|it| matches!(it.change, Change::Remove { has_key: true }));
+        statements.extend(has_key.then(|| (LOCK_ORDER_KEYS, vec![])));
+        statements.extend(changes(updates, token, has_key));
+        let commit = if has_key { Commit::Synced } else { Commit::Relaxed };
+        Box::pin(async move {
+            match self.transaction(commit, &statements).await {
+                Ok(_) => Ok(Ok(())),
+                Err(error) if has_receipts && error.refusal().is_some() => {
+                    Ok(Err(Refused(error.to_string())))
+                }
+                Err(error) => Err(failure(error)),
+            }
+        })
     }
 
-    fn put_back(&self, rows: &[PutBack], token: Token) -> TableFuture<'_, ()> {
-        let values = vec![
-            column(rows, Type::INT8_ARRAY, |row| row.id),
-            number(token.0),
-            column(rows, Type::INT8_ARRAY, |row| millis(row.wait)),
-            column(rows, Type::TEXT_ARRAY, |row| row.progress.state.label()),
-            column(rows, Type::TEXT_ARRAY, |row| escape(&row.progress.reason).into_owned()),
-            column(rows, Type::INT4_ARRAY, |row| row.progress.turns),
-            column(rows, Type::INT4_ARRAY, |row| row.progress.step),
-            column(rows, Type::BOOL_ARRAY, |row| row.progress.told),
-        ];
-        self.write(statements::PUT_BACK, values)
+    fn mark(&self, mark: &str) -> TableFuture<'_, Option<Mark>> {
+        let marks = self.run(Commit::Nothing, vec![(MARK, vec![escaped(mark)])], |row| Mark {
+            generation: row.number(0),
+            newest_job: row.number(1),
+            ended: row.flag(2),
+        });
+        Box::pin(async { Ok(marks.await?.pop()) })
     }
 
-    fn hurry(&self, name: &RecordId) -> TableFuture<'_, ()> {
-        let values = named(name);
-        Box::pin(
-            async move { self.run(Commit::Relaxed, &statements::hurry(), &values).await.map(drop) },
+    fn bind(&self, binding: &Binding) -> TableFuture<'_, String> {
+        let mut statements = bind(binding);
+        statements.push((JOURNAL_OF, vec![escaped(&binding.origin)]));
+        let bound = self.run(Commit::Synced, statements, |row| row.text(0).unwrap_or_default());
+        Box::pin(async { only(bound.await?) })
+    }
+
+    fn heartbeat(&self, binding: &Binding, presence: &Presence) -> TableFuture<'_, bool> {
+        let Presence { token, takes, breakers, stopped } = presence;
+        let breakers = Value::Private(escaped_json(breakers));
+        let mut statements = bind(binding);
+        statements.extend([
+            (HEARTBEAT, vec![number(token.0), text(escaped_json(takes)), breakers, flag(*stopped)]),
+            (CLEAR_OLD_OUTCOMES, vec![number(OUTCOMES_CLEARED_AT_ONCE as i64)]),
+        ]);
+        let cleared = self.count(Commit::Synced, statements);
+        Box::pin(async { Ok(cleared.await? == OUTCOMES_CLEARED_AT_ONCE as u64) })
+    }
+
+    fn edit(&self, edit: Edit) -> TableFuture<'_, u64> {
+        let statements = match edit {
+            Edit::Expedite(rows) => vec![(EXPEDITE, vec![ids(&rows)])],
+            Edit::Reschedule { row, attempts, delay } => {
+                vec![(RESCHEDULE, vec![number(row), number(attempts.into()), duration(delay)])]
+            }
+            Edit::Account(row) => vec![(ACCOUNT, vec![number(row)])],
+            Edit::Discard(row) => {
+                let any_lease = plain(None::<i64>, Type::INT8);
+                vec![(LOCK_ORDER_KEYS, vec![]), (REMOVE_IN_ORDER, vec![ids(&[row]), any_lease])]
+            }
+            Edit::Rewrite { row, text: request, if_size, audience, reason, old_reason } => {
+                let [reason, old] =
+                    [reason, old_reason].map(|it| Value::Private(escape(&it).into()));
+                let (request, if_size) = (Value::Private(request), plain(if_size, Type::INT8));
+                vec![(REWRITE, vec![number(row), request, text(audience), reason, old, if_size])]
+            }
+            Edit::Rebind(binding) => vec![(BY_SCAN, vec![]), (REBIND, bound(&binding))],
+            Edit::ClearOutcomes(Filter { origin, scope, name, .. }) => {
+                let column = |it: &str| as_column(it, self.holds_unicode).into_owned();
+                let values =
+                    [origin, scope, name].map(|it| plain(it.as_deref().map(column), Type::TEXT));
+                vec![(BY_SCAN, vec![]), (CLEAR_OUTCOMES, values.into())]
+            }
+            #[cfg(feature = "encryption")]
+            Edit::Seal(sealed) => vec![(if sealed { SEAL } else { UNSEAL }, vec![])],
+        };
+        self.count(Commit::Synced, statements)
+    }
+
+    fn list(&self, filter: &Filter, after: RowId) -> TableFuture<'_, Vec<Listed>> {
+        let sql = match filter.indexed() {
+            Index::Name => LIST_NAMED,
+            Index::Attention => LIST_NEEDING_ATTENTION,
+            Index::Id => LIST,
+        };
+        let Filter { origin, scope, name, state, needs_attention } = filter;
+        let texts =
+            [origin.as_deref(), scope.as_deref(), name.as_deref(), state.map(|it| it.label())];
+        let mut values =
+            Vec::from(texts.map(|it| plain(it.map(|it| escape(it).into_owned()), Type::TEXT)));
+        values.push(flag(*needs_attention));
+        values.extend([after, PAGE_ROWS as i64, PAGE_BYTES as i64].map(number));
+        let as_of = Tokio.now();
+        self.run(Commit::Nothing, vec![(sql, values)], move |row| row.listed(as_of))
+    }
+
+    fn backlog(&self, by_scope: bool) -> TableFuture<'_, Vec<Backlog>> {
+        self.run(
+            Commit::Nothing,
+            vec![(BY_SCAN, vec![]), (BACKLOG, vec![flag(by_scope)])],
+            Row::backlog,
         )
     }
 
-    #[cfg(feature = "encryption")]
-    fn rewrite(&self, row: super::Rewrite) -> TableFuture<'_, bool> {
-        Box::pin(async move {
-            let (reason, old_reason) = (escape(&row.reason), escape(&row.old_reason));
-            let [text, reason, old_reason] =
-                [&*row.text, &reason, &old_reason].map(|it| Content(it.as_bytes()));
-            let values: Parameters<'_> = &[
-                (&row.id, Type::INT8),
-                (&text, Type::TEXT),
-                (&reason, Type::TEXT),
-                (&old_reason, Type::TEXT),
-            ];
-            let statements = &[(statements::BY_INDEX, &[][..]), (statements::REWRITE, values)];
-            let write = Transaction { commit: Commit::Synced, lock_timeout: None, statements };
-            Ok(self.0.run(write).await.map_err(failure)?.pop().is_some_and(|it| !it.is_empty()))
-        })
+    fn workers(&self) -> TableFuture<'_, Vec<Seen>> {
+        let seen = self.run(Commit::Nothing, vec![(WORKERS, vec![])], Row::seen);
+        Box::pin(async { Ok(seen.await?.into_iter().flatten().collect()) })
     }
 
-    fn first(&self, name: &RecordId) -> TableFuture<'_, Option<Stored>> {
-        let rows = self.fetch(Commit::Nothing, statements::first(), named(name));
-        Box::pin(async { Ok(rows.await?.pop()) })
+    fn journal_of(&self, origin: &str) -> TableFuture<'_, Option<String>> {
+        let bound =
+            self.run(Commit::Nothing, vec![(JOURNAL_OF, vec![escaped(origin)])], |row| row.text(0));
+        Box::pin(async { Ok(bound.await?.pop().flatten()) })
     }
 
-    fn list(&self, name: Option<&str>, after: RowId) -> TableFuture<'_, Vec<Stored>> {
-        let sql = statements::list(name.is_some());
-        let name = name.map(|name| escape(name).into_owned());
-        self.fetch(Commit::Nothing, sql, vec![(Box::new(name), Type::TEXT), number(after)])
-    }
-
-    fn backlog(&self) -> TableFuture<'_, Vec<Backlog>> {
-        Box::pin(async {
-            let rows = self.0.read(statements::BACKLOG, &[]).await.map_err(failure)?;
-            rows.iter().map(statements::read_backlog).collect::<Result<_, _>>().map_err(misshapen)
-        })
+    fn holds_unicode(&self) -> bool {
+        self.holds_unicode
     }
 }
 
-fn text(text: &str) -> Value {
-    (Box::new(escape(text).into_owned()), Type::TEXT)
+/// A statement for each kind of change that there is.
+fn changes(updates: &[Update], token: Token, has_key: bool) -> impl Iterator<Item = Statement> {
+    let (mut removed, mut released, mut put_back) = (Vec::new(), Vec::new(), Vec::new());
+    for Update { id, route, change, .. } in updates {
+        let route = route.as_deref().map(String::from);
+        match change {
+            Change::Remove { .. } => removed.push(*id),
+            Change::Release { audience } => released.push((*id, route, audience)),
+            Change::PutBack { wait, deadline, progress } => {
+                put_back.push((*id, route, (*wait, *deadline), progress));
+            }
+        }
+    }
+    let remove = (!removed.is_empty()).then(|| {
+        (if has_key { REMOVE_IN_ORDER } else { REMOVE }, vec![ids(&removed), number(token.0)])
+    });
+    let release = (!released.is_empty()).then(|| {
+        let values = vec![
+            array(&released, Type::INT8_ARRAY, |(id, ..)| *id),
+            number(token.0),
+            array(&released, Type::TEXT_ARRAY, |(_, route, _)| route.clone()),
+            array(&released, Type::TEXT_ARRAY, |&(.., audience)| audience.clone()),
+        ];
+        (RELEASE, values)
+    });
+    let put_back = (!put_back.is_empty()).then(|| {
+        let values = vec![
+            array(&put_back, Type::INT8_ARRAY, |(id, ..)| *id),
+            number(token.0),
+            array(&put_back, Type::TEXT_ARRAY, |(_, route, ..)| route.clone()),
+            array(&put_back, Type::INT8_ARRAY, |&(.., (wait, _), _)| millis(wait)),
+            array(&put_back, Type::INT8_ARRAY, |&(.., (_, deadline), _)| deadline.map(millis)),
+            array(&put_back, Type::TEXT_ARRAY, |(.., it)| it.state.label()),
+            array(&put_back, Type::TEXT_ARRAY, |(.., it)| it.obstacle_label()),
+            array(&put_back, Type::TEXT_ARRAY, |(.., it)| escape(&it.reason).into_owned()),
+            array(&put_back, Type::INT4_ARRAY, |(.., it)| it.attempts),
+            array(&put_back, Type::INT4_ARRAY, |(.., it)| it.step),
+            array(&put_back, Type::BOOL_ARRAY, |(.., it)| it.told),
+            array(&put_back, Type::BOOL_ARRAY, |(.., it)| it.unaccounted),
+        ];
+        (PUT_BACK, values)
+    });
+    [remove, release, put_back].into_iter().flatten()
+}
+
+fn bind(binding: &Binding) -> Vec<Statement> {
+    let seal = binding.seals.then(|| (SEAL_IF_BOUND, bound(binding)));
+    [(BIND, bound(binding))].into_iter().chain(seal).collect()
+}
+
+fn bound(binding: &Binding) -> Vec<Value> {
+    vec![escaped(&binding.origin), escaped(&binding.journal)]
+}
+
+fn plain(value: impl ToSql + Send + Sync + 'static, kind: Type) -> Value {
+    Value::Plain(Box::new(value), kind)
+}
+
+fn text(text: String) -> Value {
+    plain(text, Type::TEXT)
+}
+
+fn escaped(plain: &str) -> Value {
+    text(escape(plain).into())
 }
 
 fn number(number: i64) -> Value {
-    (Box::new(number), Type::INT8)
+    plain(number, Type::INT8)
+}
+
+fn duration(duration: Duration) -> Value {
+    number(millis(duration))
+}
+
+fn flag(flag: bool) -> Value {
+    plain(flag, Type::BOOL)
 }
 
 fn ids(rows: &[RowId]) -> Value {
-    (Box::new(rows.to_vec()), Type::INT8_ARRAY)
+    plain(rows.to_vec(), Type::INT8_ARRAY)
 }
 
-fn column<T>(rows: &[PutBack], kind: Type, field: impl Fn(&PutBack) -> T) -> Value
-where
-    T: ToSql + Send + Sync + 'static,
-{
-    (Box::new(rows.iter().map(field).collect::<Vec<_>>()), kind)
+fn array<R, T: ToSql + Send + Sync + 'static>(
+    rows: &[R],
+    kind: Type,
+    field: impl Fn(&R) -> T,
+) -> Value {
+    plain(rows.iter().map(field).collect::<Vec<_>>(), kind)
 }
 
-fn named(id: &RecordId) -> Vec<Value> {
-    vec![text(&id.name), text(&id.origin), text(&id.scope)]
+impl Columns for Row {
+    fn number(&self, index: usize) -> i64 {
+        let number = match *self.columns()[index].type_() {
+            Type::INT4 => self.try_get::<_, Option<i32>>(index).map(|it| it.map(i64::from)),
+            Type::FLOAT8 => self.try_get::<_, Option<f64>>(index).map(|it| it.map(|it| it as i64)),
+            _ => self.try_get(index),
+        };
+        number.ok().flatten().unwrap_or(0)
+    }
+
+    fn flag(&self, index: usize) -> bool {
+        self.try_get(index).unwrap_or(false)
+    }
+
+    fn bytes(&self, index: usize) -> Option<&[u8]> {
+        self.try_get::<_, Option<&str>>(index).ok().flatten().map(str::as_bytes)
+    }
+}
+
+fn only<T>(mut rows: Vec<T>) -> Result<T, JournalError> {
+    rows.pop().ok_or_else(|| described(JournalErrorKind::Unavailable, "a statement gave no row"))
 }
 
 fn failure(error: PostgresError) -> JournalError {
-    // Class 42 is a missing table or column, or a missing right.
-    let lasting = |state: &SqlState| state.code().starts_with("42");
-    let kind = match error.refusal().is_some_and(lasting) {
-        true => JournalErrorKind::NotConfigured,
-        false => JournalErrorKind::Unavailable,
-    };
-    JournalError::new(kind, format_args!("the outbox in PostgreSQL: {error}"))
+    // Class 42 is a missing table, column or right, and class 23 a row that is refused.
+    let lasting = |state: &SqlState| matches!(state.code().get(..2), Some("42" | "23"));
+    match matches!(error, PostgresError::Login(_)) || error.refusal().is_some_and(lasting) {
+        true => described(JournalErrorKind::NotConfigured, error),
+        false => described(JournalErrorKind::Unavailable, error),
+    }
 }
 
-fn misshapen(error: tokio_postgres::Error) -> JournalError {
-    let why = format!("the outbox in PostgreSQL has a column of another type: {error}");
-    JournalError::new(JournalErrorKind::NotConfigured, why)
+fn described(kind: JournalErrorKind, why: impl fmt::Display) -> JournalError {
+    JournalError::new(kind, format_args!("the outbox in PostgreSQL: {why}"))
 }

@@ -1,161 +1,267 @@
-//! The SQL, and reading what it gives.
+//! The SQL. Times go in and come out as milliseconds.
 
-use std::time::Duration;
+pub(crate) const INSERT: &str = "SELECT onceward_outbox_insert($1::text)";
+pub(crate) const ACKNOWLEDGE: &str = "SELECT onceward_acknowledge($1::text)";
 
-use tokio_postgres::{Error, Row};
+/// A queue goes from empty to a million rows faster than its statistics follow, and a plan for the
+/// one would read all of the other. So the planner is left nothing but the indexes. And row-level
+/// security is to fail a statement, where it would have hidden rows.
+pub(super) const BY_INDEX: &str = "
+    SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+           set_config('jit', 'off', true), set_config('row_security', 'off', true)";
 
-use crate::outbox::row::{FORMAT, MAX_SIZE, unescape};
-use crate::outbox::table::{Backlog, PAGE, Progress, RowState, Stored, stored};
-use crate::types::runtime::Moment;
+pub(super) const BY_SCAN: &str =
+    "SELECT set_config('jit', 'off', true), set_config('row_security', 'off', true)";
 
-/// The parameter is text, which every driver can bind.
-pub(crate) const INSERT: &str = "\
-WITH request AS (INSERT INTO onceward_outbox_requests (request) VALUES ($1::text) RETURNING id)
-INSERT INTO onceward_outbox (id, queued, due, format, size, origin, scope, name)
-SELECT id, statement_timestamp(), statement_timestamp() + delay_ms * interval '1 millisecond',
-       format, octet_length($1::text), origin, scope, name
-FROM request, json_to_record($1::text::json)
-     AS fields (format integer, origin text, scope text, name text, delay_ms bigint)";
+/// Held by whoever hands on an order key, or a row could be put behind one that is just going. The
+/// app's insert never takes it.
+pub(super) const LOCK_ORDER_KEYS: &str =
+    "SELECT pg_advisory_xact_lock('onceward_outbox_jobs'::regclass::oid::integer, 1)";
 
-/// A queue goes from empty to a million rows faster than its statistics follow, and a plan for
-/// the one would read all of the other. So the planner is left nothing but the indexes.
-pub(super) const BY_INDEX: &str = "SELECT set_config('enable_seqscan', 'off', true),
-    set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)";
+pub(super) const HOLDS_UNICODE: &str = "SELECT current_setting('server_encoding') = 'UTF8'";
 
-pub(super) const LEASE_ONE: &str = "
-    UPDATE onceward_outbox
-    SET lease = $2, leased_until = now() + $3 * interval '1 millisecond', hurried = false
-    WHERE id = $1 AND leased_until <= now() RETURNING id";
+/// A float, which a damaged row's `infinity` does not fail.
+macro_rules! ms {
+    ($time:literal) => {
+        concat!("date_part('epoch', ", $time, ") * 1000")
+    };
+}
+
+macro_rules! job_columns {
+    () => {
+        concat!(
+            "id, (SELECT max(id) FROM onceward_outbox_jobs), origin, scope, name, lane, route,
+             audience, order_key, holds_key, leased_until > now(), ",
+            ms!("queued"), ", ", ms!("first_due"), ", ", ms!("valid_from"), ", ", ms!("due"), ", ",
+            ms!("now()"), ", state, obstacle, reason, attempts, step, told, unaccounted, size,
+             (SELECT request FROM onceward_outbox_requests
+              WHERE id = job.id AND octet_length(request) <= 8388608)"
+        )
+    };
+}
+
+/// A column of the row that holds the order key of `job`, or else is next to.
+macro_rules! of_head {
+    ($column:literal) => {
+        concat!(
+            "(SELECT ", $column, " FROM onceward_outbox_jobs
+              WHERE order_key = job.order_key AND scope = job.scope AND origin = job.origin
+              ORDER BY holds_key DESC, id LIMIT 1)"
+        )
+    };
+}
+
+pub(super) const POLL: &str = concat!(
+    "WITH RECURSIVE lanes (last) AS (
+         SELECT $2 COLLATE \"C\"
+         UNION ALL
+         SELECT (SELECT lane FROM onceward_outbox_jobs
+                 WHERE origin = $1 AND lane > last AND lane < $3 ORDER BY lane LIMIT 1)
+         FROM lanes WHERE last IS NOT NULL)
+     SELECT (SELECT journal FROM onceward_outbox_origins WHERE origin = $1),
+            (SELECT ceil(", ms!("wake"), " - ", ms!("now()"), ") FROM onceward_outbox_jobs
+             WHERE origin = $1 AND wake IS NOT NULL ORDER BY wake LIMIT 1),
+            ARRAY(SELECT last FROM lanes WHERE last > $2)"
+);
+
+/// It takes the newest too, so that a row is not held up by a flood that fell due just before it.
+pub(super) const ADMIT: &str = concat!(
+    "UPDATE onceward_outbox_jobs AS job SET (stage, holds_key, valid_from) = (
+         SELECT CASE WHEN NOT may_go THEN 'behind' WHEN deadline <= now() THEN 'urgent'
+                     WHEN attempts = 0 THEN 'first' ELSE 'retry' END,
+                may_go AND order_key IS NOT NULL,
+                CASE WHEN may_go AND order_key IS NOT NULL AND NOT holds_key THEN now() ELSE valid_from END
+         FROM (SELECT CASE WHEN order_key IS NULL THEN true ELSE id = ", of_head!("id"), " END
+                   AS may_go OFFSET 0) AS place)
+     WHERE id = ANY(
+         ARRAY(SELECT id FROM onceward_outbox_jobs WHERE origin = $1 AND wake <= now()
+               ORDER BY wake LIMIT 1500 FOR UPDATE SKIP LOCKED)
+         || ARRAY(SELECT id FROM onceward_outbox_jobs WHERE origin = $1 AND wake <= now()
+                  ORDER BY wake DESC LIMIT 500 FOR UPDATE SKIP LOCKED))"
+    , " RETURNING id"
+);
+
+pub(super) const LEASE: &str = concat!(
+    "UPDATE onceward_outbox_jobs AS job
+     SET lease = $5, leased_until = now() + $6 * interval '1 millisecond', expedited = false
+     WHERE id = ANY(ARRAY(
+         SELECT ready.id FROM unnest($3, $4) AS pick (lane, rows), LATERAL (
+             SELECT id FROM onceward_outbox_jobs AS job
+             WHERE origin = $1 AND lane = pick.lane COLLATE \"C\" AND leased_until <= now() AND (
+                 SELECT true FROM onceward_outbox_jobs AS twin
+                 WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
+                   AND (twin.leased_until > now() OR twin.id < job.id AND twin.lane = job.lane)
+                 LIMIT 1) IS NULL
+             ORDER BY due LIMIT pick.rows FOR UPDATE SKIP LOCKED) AS ready
+         WHERE $2 = (SELECT journal FROM onceward_outbox_origins WHERE origin = $1)))
+     RETURNING ", job_columns!()
+);
+
+pub(super) const LEASE_ONE: &str = concat!(
+    "UPDATE onceward_outbox_jobs AS job
+     SET lease = $2, leased_until = now() + $3 * interval '1 millisecond', expedited = false
+     WHERE id = $1 AND leased_until <= now() RETURNING ", job_columns!()
+);
 
 pub(super) const RENEW: &str = "
-    UPDATE onceward_outbox SET leased_until = now() + $3 * interval '1 millisecond'
+    UPDATE onceward_outbox_jobs SET leased_until = now() + $3 * interval '1 millisecond'
     WHERE id = ANY($1) AND lease = $2";
 
-pub(super) const ACKNOWLEDGE: &str = "
-    WITH deleted AS (DELETE FROM onceward_outbox WHERE id = ANY($1) AND lease = $2 RETURNING id)
-    DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM deleted))";
+/// The app's trigger runs within this, and may hang.
+pub(super) const LIMIT_TRIGGERS: &str =
+    "SELECT set_config('lock_timeout', '1s', true), set_config('statement_timeout', '10s', true)";
 
-/// The arrays run in step. They are subscripted and not joined, as a join could read every row.
+pub(super) const RECORD: &str = "SELECT onceward_outbox_record($1::json)";
+
+pub(super) const REMOVE: &str = "
+    WITH removed AS (
+        DELETE FROM onceward_outbox_jobs WHERE id = ANY($1) AND ($2 IS NULL OR lease = $2) RETURNING id)
+    DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM removed))";
+
+/// As [`REMOVE`], and hands on the rows' order keys. A statement does not see its own changes, so
+/// the rows that go are left out of the search for the next.
+pub(super) const REMOVE_IN_ORDER: &str = "
+    WITH removed AS (
+        DELETE FROM onceward_outbox_jobs WHERE id = ANY($1) AND ($2 IS NULL OR lease = $2)
+        RETURNING id, order_key, scope, origin
+    ), texts AS (
+        DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM removed))
+    ), next AS (
+        UPDATE onceward_outbox_jobs SET stage = 'first', holds_key = true, valid_from = now()
+        WHERE stage = 'behind' AND id = ANY(ARRAY(
+            SELECT (SELECT id FROM onceward_outbox_jobs
+                    WHERE order_key = gone.order_key AND scope = gone.scope AND origin = gone.origin
+                      AND id NOT IN (SELECT id FROM removed)
+                    ORDER BY holds_key DESC, id LIMIT 1)
+            FROM removed AS gone)))
+    SELECT id FROM removed";
+
+/// In these two the arrays run in step. They are subscripted, as a join could read every row.
+pub(super) const RELEASE: &str = "
+    UPDATE onceward_outbox_jobs SET lease = 0, leased_until = '-infinity', (route, audience) = (
+        SELECT coalesce($3[i], route), coalesce($4[i], audience) FROM array_position($1, id) AS i)
+    WHERE id = ANY($1) AND lease = $2";
+
 pub(super) const PUT_BACK: &str = "
-    UPDATE onceward_outbox
-    SET lease = 0, leased_until = '-infinity', (due, state, reason, turns, step, told) = (
-        SELECT CASE WHEN hurried THEN due ELSE now() + $3[i] * interval '1 millisecond' END,
-               $4[i], $5[i], $6[i], $7[i], $8[i]
-        FROM array_position($1, id) AS i)
+    UPDATE onceward_outbox_jobs
+    SET lease = 0, leased_until = '-infinity', stage = CASE WHEN expedited THEN 'urgent' ELSE 'scheduled' END,
+        (route, due, deadline, state, obstacle, reason, attempts, step, told, unaccounted) = (
+            SELECT coalesce($3[i], route),
+                   CASE WHEN expedited THEN due
+                        ELSE greatest(first_due, now() + $4[i] * interval '1 millisecond') END,
+                   now() + $5[i] * interval '1 millisecond', $6[i], $7[i], $8[i], $9[i], $10[i], $11[i], $12[i]
+            FROM array_position($1, id) AS i)
     WHERE id = ANY($1) AND lease = $2";
 
-/// It locks the entry before the text, as `ACKNOWLEDGE` does, so the two cannot deadlock.
+pub(super) const MARK: &str =
+    "SELECT generation, newest_job, ended FROM onceward_outbox_marks WHERE mark = $1::uuid";
+
+pub(super) const BIND: &str =
+    "INSERT INTO onceward_outbox_origins VALUES ($1, $2) ON CONFLICT DO NOTHING";
+
+pub(super) const JOURNAL_OF: &str = "SELECT journal FROM onceward_outbox_origins WHERE origin = $1";
+
+pub(super) const SEAL_IF_BOUND: &str = "
+    INSERT INTO onceward_outbox_sealed SELECT now() FROM onceward_outbox_origins
+    WHERE origin = $1 AND journal = $2 AND NOT EXISTS (SELECT FROM onceward_outbox_sealed)";
+
 #[cfg(feature = "encryption")]
+pub(super) const SEAL: &str =
+    "INSERT INTO onceward_outbox_sealed SELECT now() WHERE NOT EXISTS (SELECT FROM onceward_outbox_sealed)";
+
+#[cfg(feature = "encryption")]
+pub(super) const UNSEAL: &str = "DELETE FROM onceward_outbox_sealed";
+
+/// A worker takes the place of one like it that has stopped.
+pub(super) const HEARTBEAT: &str = "
+    WITH gone AS (
+        DELETE FROM onceward_outbox_workers WHERE id IN (
+            SELECT id FROM onceward_outbox_workers
+            WHERE id <> $1 AND (seen < now() - interval '1 day'
+                OR takes = $2 AND (stopped OR seen < now() - interval '10 minutes'))
+            FOR UPDATE SKIP LOCKED))
+    INSERT INTO onceward_outbox_workers (id, takes, breakers, stopped, seen) VALUES ($1, $2, $3, $4, now())
+    ON CONFLICT (id) DO UPDATE SET (breakers, stopped, seen) = ($3, $4, now())";
+
+pub(super) const WORKERS: &str = concat!(
+    "SELECT id, takes, breakers, stopped, ", ms!("seen"), ", ", ms!("now() - seen"),
+    " FROM onceward_outbox_workers ORDER BY seen DESC"
+);
+
+pub(super) const CLEAR_OLD_OUTCOMES: &str = "
+    UPDATE onceward_outcomes SET context = NULL, body = NULL, error = NULL, keep_until = NULL
+    WHERE id = ANY(ARRAY(SELECT id FROM onceward_outcomes WHERE keep_until <= now()
+                         ORDER BY keep_until LIMIT $1 FOR UPDATE SKIP LOCKED))
+    RETURNING id";
+
+pub(super) const CLEAR_OUTCOMES: &str = "
+    UPDATE onceward_outcomes SET context = NULL, body = NULL, error = NULL, keep_until = NULL
+    WHERE keep_until IS NOT NULL AND ($1 IS NULL OR origin = $1)
+      AND ($2 IS NULL OR coalesce(scope, '') = $2) AND ($3 IS NULL OR name = $3)
+    RETURNING true";
+
+pub(super) const EXPEDITE: &str = "
+    UPDATE onceward_outbox_jobs SET stage = 'urgent', due = least(due, now()), expedited = true
+    WHERE id = ANY($1) RETURNING id";
+
+pub(super) const ACCOUNT: &str =
+    "UPDATE onceward_outbox_jobs SET unaccounted = false WHERE id = $1 RETURNING id";
+
+pub(super) const RESCHEDULE: &str = "
+    UPDATE onceward_outbox_jobs SET stage = 'scheduled', step = 0, (first_due, valid_from, due, deadline) = (
+        SELECT at, at, at, at FROM (SELECT now() + $3 * interval '1 millisecond' AS at) AS moved)
+    WHERE id = $1 AND attempts = $2 AND lease = 0 AND NOT unaccounted RETURNING id";
+
+/// It locks the job before the text, as [`REMOVE`] does, so the two cannot deadlock.
 pub(super) const REWRITE: &str = "
-    WITH entry AS (
-        UPDATE onceward_outbox
-        SET size = octet_length($2), reason = CASE WHEN reason = $4 THEN $3 ELSE reason END
-        WHERE id = $1 RETURNING id)
-    UPDATE onceward_outbox_requests SET request = $2 WHERE id = (SELECT id FROM entry) RETURNING id";
+    WITH job AS (
+        UPDATE onceward_outbox_jobs
+        SET size = octet_length($2), audience = $3, reason = CASE WHEN reason = $5 THEN $4 ELSE reason END
+        WHERE id = $1 AND ($6 IS NULL OR size = $6) RETURNING id)
+    UPDATE onceward_outbox_requests SET request = $2 WHERE id = (SELECT id FROM job) RETURNING id";
 
-/// No index fits the second condition, so the name's is used.
-const NAMED: &str = "name = $1 AND (origin, scope) IS NOT DISTINCT FROM ($2, $3)";
+pub(super) const REBIND: &str = "
+    WITH bound AS (
+        INSERT INTO onceward_outbox_origins VALUES ($1, $2) ON CONFLICT (origin) DO UPDATE SET journal = $2)
+    UPDATE onceward_outbox_jobs
+    SET unaccounted = true, state = 'stuck', obstacle = 'unaccounted', reason = '',
+        stage = 'urgent', due = least(due, now()), lease = 0, leased_until = '-infinity'
+    WHERE origin = $1 AND (attempts > 0 OR stage = 'urgent' OR first_due <= now() AND (order_key IS NULL OR holds_key))
+    RETURNING true";
 
-pub(super) fn hurry() -> String {
-    format!("UPDATE onceward_outbox SET due = least(due, now()), hurried = true WHERE {NAMED}")
-}
-
-pub(super) fn first() -> String {
-    format!("SELECT {} FROM onceward_outbox WHERE {NAMED} ORDER BY id LIMIT 1", columns())
-}
-
-/// `$1` is an origin, or an origin and a scope with a space between them.
-pub(super) fn lease(one_scope: bool) -> String {
-    let lane = if one_scope { "origin || ' ' || scope" } else { "origin" };
-    let due = format!(
-        "SELECT id, size FROM onceward_outbox
-         WHERE {lane} = $1 AND due <= now() AND leased_until <= now() AND format <= {FORMAT}
-         ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED"
-    );
-    format!(
-        "UPDATE onceward_outbox
-         SET lease = $4, leased_until = now() + $5 * interval '1 millisecond', hurried = false
-         WHERE {} RETURNING {}",
-        among(&due, "$3"),
-        columns()
-    )
-}
-
-pub(super) fn list(named: bool) -> String {
-    let named = if named { "name = $1" } else { "$1 IS NULL" };
-    let next = format!(
-        "SELECT id, size FROM onceward_outbox WHERE {named} AND id > $2 ORDER BY id LIMIT {}",
-        PAGE.rows
-    );
-    let page = among(&next, &PAGE.bytes.to_string());
-    format!("SELECT {} FROM onceward_outbox WHERE {page} ORDER BY id", columns())
-}
-
-/// Holds for the first of `rows`, up to the one that passes `bytes`.
-fn among(rows: &str, bytes: &str) -> String {
-    format!(
-        "id = ANY(ARRAY(
-             SELECT id FROM (
-                 SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                 FROM ({rows}) AS candidates) AS counted
-             WHERE bytes_before < {bytes}))"
-    )
-}
-
-/// What [`read`] takes. Times are floats, which a damaged row's `infinity` does not fail.
-fn columns() -> String {
-    let text = "FROM onceward_outbox_requests AS r WHERE r.id = onceward_outbox.id";
-    format!(
-        "id, origin, scope, name,
-         date_part('epoch', queued), date_part('epoch', due), date_part('epoch', now()),
-         leased_until > now(), state, reason, turns, step, told, size,
-         (SELECT request {text} AND octet_length(request) <= {MAX_SIZE})"
-    )
-}
-
-pub(super) fn read(row: &Row, as_of: Moment) -> Result<Stored, Error> {
-    let bytes = |index| row.try_get(index).map(str::as_bytes);
-    let time = |index| row.try_get(index).map(|seconds: f64| stored::time((seconds * 1e3) as i64));
-    let text = row.try_get::<_, Option<String>>(14)?.map(String::into_bytes);
-    Ok(Stored {
-        id: row.try_get(0)?,
-        name: stored::name([bytes(1)?, bytes(2)?, bytes(3)?]),
-        queued: time(4)?,
-        due: time(5)?,
-        now: time(6)?,
-        as_of,
-        leased: row.try_get(7)?,
-        progress: Progress {
-            state: RowState::from_label(bytes(8)?),
-            reason: unescape(bytes(9)?).into(),
-            turns: row.try_get(10)?,
-            step: row.try_get(11)?,
-            told: row.try_get(12)?,
-        },
-        text: stored::text(row.try_get::<_, i32>(13)?.into(), text),
-    })
-}
-
-pub(super) const BACKLOG: &str = "
-    SELECT origin, count(*), count(*) FILTER (WHERE due <= now() AND leased_until <= now()),
-           count(*) FILTER (WHERE state IN ('stuck', 'unheard', 'unreadable')),
-           date_part('epoch', now())
-               - date_part('epoch', min(due) FILTER (WHERE due <= now() AND leased_until <= now())),
-           date_part('epoch', now()) - date_part('epoch', min(queued))
-    FROM onceward_outbox GROUP BY origin ORDER BY origin";
-
-pub(super) fn read_backlog(row: &Row) -> Result<Backlog, Error> {
-    let count = |index| row.try_get(index).map(i64::unsigned_abs);
-    let duration = |index| {
-        let seconds = row.try_get::<_, Option<f64>>(index)?.unwrap_or(0.0);
-        Ok::<_, Error>(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+/// Its rows pass `$1` to `$5`, and come after `$6`. The planner drops what a null leaves out.
+macro_rules! list {
+    ($indexed:literal) => {
+        concat!(
+            "SELECT ", job_columns!(), ", ", of_head!("CASE WHEN id <> job.id THEN name END"), ",
+                    CASE WHEN holds_key THEN (
+                        SELECT count(*) - 1 FROM onceward_outbox_jobs
+                        WHERE order_key = job.order_key AND scope = job.scope AND origin = job.origin) END
+             FROM onceward_outbox_jobs AS job WHERE id = ANY(ARRAY(
+                 SELECT id FROM (
+                     SELECT id, sum(size) OVER (ORDER BY id) - size AS bytes_before FROM (
+                         SELECT id, size FROM onceward_outbox_jobs
+                         WHERE ", $indexed, " AND ($1 IS NULL OR origin = $1) AND ($2 IS NULL OR scope = $2)
+                           AND ($4 IS NULL OR state = $4)
+                           AND (NOT $5 OR state IN ('stuck', 'unheard', 'unreadable')) AND id > $6
+                         ORDER BY id LIMIT $7) AS next) AS counted
+                 WHERE bytes_before < $8))
+             ORDER BY id"
+        )
     };
-    Ok(Backlog {
-        origin: unescape(row.try_get::<_, &str>(0)?.as_bytes()).into(),
-        rows: count(1)?,
-        due: count(2)?,
-        needs_attention: count(3)?,
-        lag: duration(4)?,
-        oldest: duration(5)?,
-    })
 }
+
+pub(super) const LIST: &str = list!("$3 IS NULL");
+pub(super) const LIST_NAMED: &str = list!("name = $3");
+pub(super) const LIST_NEEDING_ATTENTION: &str =
+    list!("$3 IS NULL AND state IN ('stuck', 'unheard', 'unreadable')");
+
+pub(super) const BACKLOG: &str = concat!(
+    "SELECT origin, CASE WHEN $1 THEN scope END, count(*),
+            count(*) FILTER (WHERE due <= now() AND leased_until <= now() AND stage <> 'behind'),
+            count(*) FILTER (WHERE state IN ('stuck', 'unheard', 'unreadable')), ",
+    ms!("now()"), " - ",
+    ms!("min(first_due) FILTER (WHERE state IN ('queued', 'waiting') AND stage <> 'behind')"),
+    ", ", ms!("now()"), " - ", ms!("min(queued)"),
+    " FROM onceward_outbox_jobs GROUP BY 1, 2 ORDER BY 1, 2"
+);

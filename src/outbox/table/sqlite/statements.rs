@@ -1,235 +1,246 @@
-//! The SQL. Columns are cast as they are read, since SQLite lets any of them hold anything.
+//! The SQL. Times are milliseconds since 1970.
 
-use std::time::Duration;
-
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
-use serde_json::{Value, json};
-
-use crate::operation::RecordId;
-use crate::outbox::row::{FORMAT, MAX_SIZE, escape, unescape};
-use crate::outbox::table::{
-    Amount, Backlog, Lane, Lease, PAGE, Progress, PutBack, RowId, RowState, Stored, Token, millis,
-    stored,
-};
-use crate::types::runtime::Moment;
-
-/// A trigger makes the entry in `onceward_outbox`.
+/// A trigger makes the job.
 pub(crate) const INSERT: &str = "INSERT INTO onceward_outbox_requests (request) VALUES (?1)";
+pub(crate) const ACKNOWLEDGE: &str = "INSERT INTO onceward_acknowledge (receipt) VALUES (?1)";
 
 /// Read once a statement has its lock, however long it waited for it.
-const NOW: &str = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)";
-/// In a query by name, `+` keeps the planner from an index that begins with the origin.
-const NAMED: &str = "name = ?1 AND +origin = ?2 AND +scope = ?3";
-
-/// What [`read`] takes.
-fn columns() -> String {
-    let text = "FROM onceward_outbox_requests AS r WHERE r.id = onceward_outbox.id";
-    format!(
-        "id, CAST(origin AS BLOB), CAST(scope AS BLOB), CAST(name AS BLOB),
-         CAST(queued AS INTEGER), CAST(due AS INTEGER), {NOW}, leased_until > {NOW},
-         CAST(state AS BLOB), CAST(reason AS BLOB), CAST(turns AS INTEGER), CAST(step AS INTEGER),
-         told IS 1, CAST(size AS INTEGER),
-         (SELECT CAST(request AS BLOB) {text} AND octet_length(request) <= {MAX_SIZE})"
-    )
-}
-
-fn read(row: &Row<'_>, as_of: Moment) -> rusqlite::Result<Stored> {
-    let bytes = |index| Ok::<_, rusqlite::Error>(row.get_ref(index)?.as_bytes().unwrap_or(b""));
-    let count = |index| row.get::<_, i64>(index).map(|count| count.try_into().unwrap_or(0));
-    Ok(Stored {
-        id: row.get(0)?,
-        name: stored::name([bytes(1)?, bytes(2)?, bytes(3)?]),
-        queued: stored::time(row.get(4)?),
-        due: stored::time(row.get(5)?),
-        now: stored::time(row.get(6)?),
-        as_of,
-        leased: row.get(7)?,
-        progress: Progress {
-            state: RowState::from_label(bytes(8)?),
-            reason: unescape(bytes(9)?).into(),
-            turns: count(10)?,
-            step: count(11)?,
-            told: row.get(12)?,
-        },
-        text: stored::text(row.get(13)?, row.get(14)?),
-    })
-}
-
-fn execute(connection: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
-    connection.prepare_cached(sql)?.execute(values)
-}
-
-/// The due rows of the origin `?1` and the scope `?2`.
-fn due_rows(lane: &Lane) -> String {
-    let (index, scope) = match lane.scope {
-        Some(_) => ("onceward_outbox_by_scope", "scope = ?2"),
-        None => ("onceward_outbox_by_origin", "?2 IS NULL"),
+macro_rules! now {
+    () => {
+        "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)"
     };
-    format!(
-        "FROM onceward_outbox INDEXED BY {index} WHERE origin = ?1 AND {scope}
-         AND due <= {NOW} AND leased_until <= {NOW} AND format <= {FORMAT}"
-    )
 }
 
-pub(super) fn any_due(connection: &Connection, lane: &Lane) -> rusqlite::Result<bool> {
-    let sql = format!("SELECT 1 {} LIMIT 1", due_rows(lane));
-    let lane = params![escape(&lane.origin), lane.scope.as_deref().map(escape)];
-    connection.prepare_cached(&sql)?.exists(lane)
+macro_rules! job_columns {
+    () => {
+        concat!(
+            "id, (SELECT max(id) FROM onceward_outbox_jobs), origin, scope, name, lane, route,
+             audience, order_key, holds_key, leased_until > ", now!(), ",
+             queued, first_due, valid_from, due, ", now!(), ",
+             state, obstacle, reason, attempts, step, told, unaccounted, size,
+             (SELECT request FROM onceward_outbox_requests
+              WHERE id = job.id AND octet_length(request) <= 8388608)"
+        )
+    };
 }
 
-pub(super) fn lease(
-    connection: &Connection,
-    lane: &Lane,
-    amount: Amount,
-    lease: Lease,
-    as_of: Moment,
-) -> rusqlite::Result<Vec<Stored>> {
-    let sql = format!(
-        "UPDATE onceward_outbox SET lease = ?5, leased_until = {NOW} + ?6, hurried = 0
-         WHERE id IN (
-             SELECT id FROM (
-                 SELECT id, total(size) OVER (ORDER BY due, id) - size AS bytes_before
-                 FROM (SELECT id, due, size {} ORDER BY due LIMIT ?3))
-             WHERE bytes_before < ?4)
-         RETURNING {}",
-        due_rows(lane),
-        columns()
-    );
-    let values = params![
-        escape(&lane.origin),
-        lane.scope.as_deref().map(escape),
-        amount.rows as i64,
-        amount.bytes as i64,
-        lease.token.0,
-        millis(lease.length)
-    ];
-    connection.prepare_cached(&sql)?.query_map(values, |row| read(row, as_of))?.collect()
+/// A column of the row that holds the order key of `job`, or else is next to.
+macro_rules! of_head {
+    ($column:literal) => {
+        concat!(
+            "(SELECT ", $column, " FROM onceward_outbox_jobs INDEXED BY onceward_outbox_jobs_in_order
+              WHERE order_key = job.order_key AND scope = job.scope AND origin = job.origin
+              ORDER BY holds_key DESC, id LIMIT 1)"
+        )
+    };
 }
 
-pub(super) fn lease_one(
-    connection: &Connection,
-    row: RowId,
-    lease: Lease,
-) -> rusqlite::Result<bool> {
-    let sql = format!(
-        "UPDATE onceward_outbox SET lease = ?2, leased_until = {NOW} + ?3, hurried = 0
-         WHERE id = ?1 AND leased_until <= {NOW}"
-    );
-    Ok(execute(connection, &sql, [row, lease.token.0, millis(lease.length)])? == 1)
-}
+pub(super) const LANES: &str = "
+    WITH RECURSIVE lanes (last) AS (
+        SELECT ?2
+        UNION ALL
+        SELECT (SELECT lane FROM onceward_outbox_jobs INDEXED BY onceward_outbox_jobs_by_lane
+                WHERE origin = ?1 AND lane > last AND lane < ?3 ORDER BY lane LIMIT 1)
+        FROM lanes WHERE last IS NOT NULL)
+    SELECT last FROM lanes WHERE last > ?2";
 
-pub(super) fn renew(connection: &Connection, rows: &[RowId], lease: Lease) -> rusqlite::Result<()> {
-    let sql = format!(
-        "UPDATE onceward_outbox SET leased_until = {NOW} + ?3
-         WHERE id IN (SELECT value FROM json_each(?1)) AND lease = ?2"
-    );
-    let values = params![json!(rows).to_string(), lease.token.0, millis(lease.length)];
-    execute(connection, &sql, values).map(drop)
-}
+pub(super) const ADMIT_IN: &str = concat!(
+    "SELECT wake - ", now!(), " FROM onceward_outbox_jobs INDEXED BY onceward_outbox_jobs_by_wake
+     WHERE origin = ?1 AND wake IS NOT NULL ORDER BY wake LIMIT 1"
+);
 
-pub(super) fn acknowledge(
-    connection: &Connection,
-    rows: &[RowId],
-    token: Token,
-) -> rusqlite::Result<()> {
-    let sql =
-        "DELETE FROM onceward_outbox WHERE id IN (SELECT value FROM json_each(?1)) AND lease = ?2";
-    execute(connection, sql, params![json!(rows).to_string(), token.0]).map(drop)
-}
+/// It takes the newest too, so that a row is not held up by a flood that fell due just before it.
+pub(super) const ADMIT: &str = concat!(
+    "UPDATE onceward_outbox_jobs AS job SET (stage, holds_key, valid_from) = (
+         SELECT CASE WHEN NOT may_go THEN 'behind' WHEN job.deadline <= now THEN 'urgent'
+                     WHEN job.attempts = 0 THEN 'first' ELSE 'retry' END,
+                may_go AND job.order_key IS NOT NULL,
+                iif(may_go AND job.order_key IS NOT NULL AND NOT job.holds_key, now, job.valid_from)
+         FROM (SELECT job.order_key IS NULL OR job.id = ", of_head!("id"), " AS may_go, ", now!(), " AS now))
+     WHERE id IN (
+         SELECT * FROM (SELECT id FROM onceward_outbox_jobs INDEXED BY onceward_outbox_jobs_by_wake
+                        WHERE origin = ?1 AND wake <= ", now!(), " ORDER BY wake LIMIT 1500)
+         UNION ALL
+         SELECT * FROM (SELECT id FROM onceward_outbox_jobs INDEXED BY onceward_outbox_jobs_by_wake
+                        WHERE origin = ?1 AND wake <= ", now!(), " ORDER BY wake DESC LIMIT 500))"
+);
 
-pub(super) fn put_back(
-    connection: &Connection,
-    rows: &[PutBack],
-    token: Token,
-) -> rusqlite::Result<()> {
-    let sql = format!(
-        "UPDATE onceward_outbox
-         SET lease = 0, leased_until = 0, due = iif(hurried, due, {NOW} + (value ->> 1)),
-             state = value ->> 2, reason = value ->> 3, turns = value ->> 4, step = value ->> 5,
-             told = value ->> 6
-         FROM json_each(?1) WHERE onceward_outbox.id = value ->> 0 AND lease = ?2"
-    );
-    let rows = rows.iter().map(|PutBack { id, wait, progress }| {
-        let Progress { state, reason, turns, step, told } = progress;
-        json!([id, millis(*wait), state.label(), escape(reason), turns, step, told])
-    });
-    execute(connection, &sql, params![rows.collect::<Value>().to_string(), token.0]).map(drop)
-}
+pub(super) const READY: &str = concat!(
+    "SELECT id FROM onceward_outbox_jobs AS job INDEXED BY onceward_outbox_jobs_by_lane
+     WHERE origin = ?1 AND lane = ?3 AND leased_until <= ", now!(), "
+       AND ?2 = (SELECT journal FROM onceward_outbox_origins WHERE origin = ?1)
+       AND NOT EXISTS (
+           SELECT 1 FROM onceward_outbox_jobs AS twin INDEXED BY onceward_outbox_jobs_by_name
+           WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
+             AND (twin.leased_until > ", now!(), " OR twin.id < job.id AND twin.lane = job.lane))
+     ORDER BY due LIMIT ?4"
+);
 
-pub(super) fn hurry(connection: &Connection, id: &RecordId) -> rusqlite::Result<()> {
-    let sql =
-        format!("UPDATE onceward_outbox SET due = min(due, {NOW}), hurried = 1 WHERE {NAMED}");
-    execute(connection, &sql, [&id.name, &id.origin, &id.scope].map(|it| escape(it))).map(drop)
-}
+pub(super) const LEASE_ONE: &str = concat!(
+    "UPDATE onceward_outbox_jobs SET lease = ?2, leased_until = ", now!(), " + ?3, expedited = 0
+     WHERE id = ?1 AND leased_until <= ", now!()
+);
+
+pub(super) const READ: &str =
+    concat!("SELECT ", job_columns!(), " FROM onceward_outbox_jobs AS job WHERE id = ?1");
+
+pub(super) const RENEW: &str = concat!(
+    "UPDATE onceward_outbox_jobs SET leased_until = ", now!(), " + ?3 WHERE id = ?1 AND lease = ?2"
+);
+
+pub(super) const REMOVE: &str = "
+    DELETE FROM onceward_outbox_jobs WHERE id = ?1 AND (?2 IS NULL OR lease = ?2)
+    RETURNING order_key, scope, origin";
+
+pub(super) const HAND_ON_KEY: &str = concat!(
+    "UPDATE onceward_outbox_jobs SET stage = 'first', holds_key = 1, valid_from = ", now!(), "
+     WHERE stage = 'behind'
+       AND id = (SELECT ", of_head!("id"), " FROM (SELECT ?1 AS order_key, ?2 AS scope, ?3 AS origin) AS job)"
+);
+
+pub(super) const RELEASE: &str = "
+    UPDATE onceward_outbox_jobs
+    SET lease = 0, leased_until = 0, route = coalesce(?3, route), audience = coalesce(?4, audience)
+    WHERE id = ?1 AND lease = ?2";
+
+pub(super) const PUT_BACK: &str = concat!(
+    "UPDATE onceward_outbox_jobs
+     SET lease = 0, leased_until = 0, stage = iif(expedited, 'urgent', 'scheduled'),
+         route = coalesce(?3, route), due = iif(expedited, due, max(first_due, ", now!(), " + ?4)),
+         deadline = ", now!(), " + ?5,
+         (state, obstacle, reason, attempts, step, told, unaccounted) = (?6, ?7, ?8, ?9, ?10, ?11, ?12)
+     WHERE id = ?1 AND lease = ?2"
+);
+
+pub(super) const MARK: &str =
+    "SELECT generation, newest_job, ended FROM onceward_outbox_marks WHERE mark = ?1";
+
+pub(super) const BIND: &str = "INSERT OR IGNORE INTO onceward_outbox_origins VALUES (?1, ?2)";
+
+pub(super) const JOURNAL_OF: &str = "SELECT journal FROM onceward_outbox_origins WHERE origin = ?1";
+
+pub(super) const SEAL_IF_BOUND: &str = "
+    INSERT INTO onceward_outbox_sealed SELECT CURRENT_TIMESTAMP FROM onceward_outbox_origins
+    WHERE origin = ?1 AND journal = ?2 AND NOT EXISTS (SELECT 1 FROM onceward_outbox_sealed)";
 
 #[cfg(feature = "encryption")]
-pub(super) fn rewrite(
-    connection: &mut Connection,
-    row: &crate::outbox::table::Rewrite,
-) -> rusqlite::Result<bool> {
-    let both = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-    let entry = "UPDATE onceward_outbox SET size = ?2, reason = iif(reason = ?4, ?3, reason)
-                 WHERE id = ?1";
-    let size = row.text.len() as i64;
-    execute(&both, entry, params![row.id, size, escape(&row.reason), escape(&row.old_reason)])?;
-    let text = "UPDATE onceward_outbox_requests SET request = ?2 WHERE id = ?1";
-    let changed = execute(&both, text, params![row.id, row.text])?;
-    both.commit().map(|()| changed == 1)
-}
+pub(super) const SEAL: &str = "
+    INSERT INTO onceward_outbox_sealed
+    SELECT CURRENT_TIMESTAMP WHERE NOT EXISTS (SELECT 1 FROM onceward_outbox_sealed)";
 
-pub(super) fn first(
-    connection: &Connection,
-    id: &RecordId,
-    as_of: Moment,
-) -> rusqlite::Result<Option<Stored>> {
-    let sql =
-        format!("SELECT {} FROM onceward_outbox WHERE {NAMED} ORDER BY id LIMIT 1", columns());
-    let name = [&id.name, &id.origin, &id.scope].map(|it| escape(it));
-    connection.prepare_cached(&sql)?.query_row(name, |row| read(row, as_of)).optional()
-}
+#[cfg(feature = "encryption")]
+pub(super) const UNSEAL: &str = "DELETE FROM onceward_outbox_sealed";
 
-pub(super) fn list(
-    connection: &Connection,
-    name: Option<&str>,
-    after: RowId,
-    as_of: Moment,
-) -> rusqlite::Result<Vec<Stored>> {
-    let named = if name.is_some() { "name = ?1" } else { "?1 IS NULL" };
-    let sql =
-        format!("SELECT {} FROM onceward_outbox WHERE {named} AND id > ?2 ORDER BY id", columns());
-    let mut statement = connection.prepare_cached(&sql)?;
-    let mut rows = statement.query(params![name.map(escape), after])?;
-    let (mut page, mut bytes) = (Vec::new(), 0);
-    while page.len() < PAGE.rows
-        && bytes < PAGE.bytes
-        && let Some(row) = rows.next()?
-    {
-        let row = read(row, as_of)?;
-        bytes += row.size();
-        page.push(row);
-    }
-    Ok(page)
-}
+/// A worker takes the place of one like it that has stopped.
+pub(super) const FORGET_WORKERS: &str = concat!(
+    "DELETE FROM onceward_outbox_workers
+     WHERE seen < ", now!(), " - 86400000 OR takes = ?1 AND (stopped OR seen < ", now!(), " - 600000)"
+);
 
-pub(super) fn backlog(connection: &Connection) -> rusqlite::Result<Vec<Backlog>> {
-    let due = format!("FILTER (WHERE due <= {NOW} AND leased_until <= {NOW})");
-    let sql = format!(
-        "SELECT CAST(origin AS BLOB), count(*), count(*) {due},
-                count(*) FILTER (WHERE state IN ('stuck', 'unheard', 'unreadable')),
-                CAST(coalesce({NOW} - min(due) {due}, 0) AS INTEGER),
-                CAST({NOW} - min(queued) AS INTEGER)
-         FROM onceward_outbox INDEXED BY onceward_outbox_by_origin GROUP BY origin"
-    );
-    let read = |row: &Row<'_>| {
-        let number = |index| row.get::<_, i64>(index).map(|number| number.max(0).unsigned_abs());
-        Ok(Backlog {
-            origin: unescape(&row.get::<_, Vec<u8>>(0)?).into(),
-            rows: number(1)?,
-            due: number(2)?,
-            needs_attention: number(3)?,
-            lag: Duration::from_millis(number(4)?),
-            oldest: Duration::from_millis(number(5)?),
-        })
+pub(super) const HEARTBEAT: &str = concat!(
+    "REPLACE INTO onceward_outbox_workers (id, takes, breakers, stopped, seen)
+     VALUES (?1, ?2, ?3, ?4, ", now!(), ")"
+);
+
+pub(super) const WORKERS: &str = concat!(
+    "SELECT id, takes, breakers, stopped, seen, ", now!(), " - seen
+     FROM onceward_outbox_workers ORDER BY seen DESC"
+);
+
+pub(super) const CLEAR_OLD_OUTCOMES: &str = "
+    UPDATE onceward_outcomes SET context = NULL, body = NULL, error = NULL, keep_until = NULL
+    WHERE id IN (SELECT id FROM onceward_outcomes
+                 WHERE keep_until <= strftime('%Y-%m-%d %H:%M:%f', 'now') LIMIT ?1)";
+
+macro_rules! clear_outcomes {
+    ($indexed:literal) => {
+        concat!(
+            "UPDATE onceward_outcomes SET context = NULL, body = NULL, error = NULL, keep_until = NULL
+             WHERE ", $indexed, " AND +keep_until IS NOT NULL AND (?1 IS NULL OR origin = ?1)
+               AND (?2 IS NULL OR coalesce(scope, '') = ?2)"
+        )
     };
-    connection.prepare_cached(&sql)?.query_map([], read)?.collect()
 }
+
+pub(super) const CLEAR_OUTCOMES: &str = clear_outcomes!("?3 IS NULL");
+pub(super) const CLEAR_NAMED_OUTCOMES: &str = clear_outcomes!("name = ?3");
+
+pub(super) const EXPEDITE: &str = concat!(
+    "UPDATE onceward_outbox_jobs SET stage = 'urgent', due = min(due, ", now!(), "), expedited = 1 WHERE id = ?1"
+);
+
+pub(super) const ACCOUNT: &str = "UPDATE onceward_outbox_jobs SET unaccounted = 0 WHERE id = ?1";
+
+pub(super) const RESCHEDULE: &str = concat!(
+    "UPDATE onceward_outbox_jobs SET stage = 'scheduled', step = 0,
+         (first_due, valid_from, due, deadline) = (SELECT at, at, at, at FROM (SELECT ", now!(), " + ?3 AS at))
+     WHERE id = ?1 AND attempts = ?2 AND lease = 0 AND NOT unaccounted"
+);
+
+pub(super) const REWRITE_JOB: &str = "
+    UPDATE onceward_outbox_jobs SET size = ?2, audience = ?3, reason = iif(reason = ?5, ?4, reason)
+    WHERE id = ?1 AND (?6 IS NULL OR size = ?6)";
+
+pub(super) const REWRITE_TEXT: &str = "UPDATE onceward_outbox_requests SET request = ?2 WHERE id = ?1";
+
+pub(super) const REBIND: &str = "REPLACE INTO onceward_outbox_origins VALUES (?1, ?2)";
+
+pub(super) const UNACCOUNT: &str = concat!(
+    "UPDATE onceward_outbox_jobs
+     SET unaccounted = 1, state = 'stuck', obstacle = 'unaccounted', reason = '',
+         stage = 'urgent', due = min(due, ", now!(), "), lease = 0, leased_until = 0
+     WHERE origin = ?1 AND (attempts > 0 OR stage = 'urgent'
+         OR first_due <= ", now!(), " AND (order_key IS NULL OR holds_key))"
+);
+
+/// Its rows pass `?1` to `?5`, and come after `?6`.
+macro_rules! list {
+    ($index:literal, $indexed:literal) => {
+        concat!(
+            "SELECT ", job_columns!(), ",
+                    iif(order_key IS NULL, NULL, ", of_head!("iif(id = job.id, NULL, name)"), "),
+                    iif(holds_key, (
+                        SELECT count(*) - 1 FROM onceward_outbox_jobs
+                        WHERE order_key = job.order_key AND scope = job.scope AND origin = job.origin), 0)
+             FROM onceward_outbox_jobs AS job ", $index, "
+             WHERE ", $indexed, " AND (?1 IS NULL OR origin = ?1) AND (?2 IS NULL OR scope = ?2)
+               AND (?4 IS NULL OR state = ?4)
+               AND (NOT ?5 OR state IN ('stuck', 'unheard', 'unreadable')) AND id > ?6
+             ORDER BY id"
+        )
+    };
+}
+
+pub(super) const LIST: &str = list!("", "?3 IS NULL");
+pub(super) const LIST_NAMED: &str = list!("INDEXED BY onceward_outbox_jobs_by_name", "name = ?3");
+pub(super) const LIST_NEEDING_ATTENTION: &str = list!(
+    "INDEXED BY onceward_outbox_jobs_needing_attention",
+    "?3 IS NULL AND state IN ('stuck', 'unheard', 'unreadable')"
+);
+
+pub(super) const BACKLOG: &str = concat!(
+    "SELECT origin, iif(?1, scope, NULL), count(*),
+            count(*) FILTER (WHERE due <= now AND leased_until <= now AND stage <> 'behind'),
+            count(*) FILTER (WHERE state IN ('stuck', 'unheard', 'unreadable')),
+            now - min(first_due) FILTER (WHERE state IN ('queued', 'waiting') AND stage <> 'behind'),
+            now - min(queued)
+     FROM (SELECT ", now!(), " AS now LIMIT 1), onceward_outbox_jobs GROUP BY 1, 2 ORDER BY 1, 2"
+);
+
+/// Of all that `triggers.sql` and `queue.sql` make.
+pub(super) const HAS_ALL_TRIGGERS: &str = "
+    SELECT count(*) >= 14 FROM sqlite_master
+    WHERE type <> 'table' AND (name GLOB 'onceward_outbox_jobs_*' OR name IN (
+        'onceward_outcomes_by_name', 'onceward_outcomes_to_clear', 'onceward_outbox_insert',
+        'onceward_outbox_delete', 'onceward_acknowledge', 'onceward_acknowledge_insert',
+        'onceward_queue', 'onceward_queue_insert'))";
+
+/// Inserts again the requests that came while the trigger was missing, so that it fires for them.
+pub(super) const ADOPT_REQUESTS: &str = "
+    REPLACE INTO onceward_outbox_requests (id, request)
+    SELECT id, request FROM onceward_outbox_requests
+    WHERE id NOT IN (SELECT id FROM onceward_outbox_jobs) AND json_valid(request) ORDER BY id";
+
+pub(super) const HAS_BEEN_USED: &str = "
+    SELECT EXISTS (SELECT 1 FROM sqlite_sequence) OR EXISTS (
+        SELECT 1 FROM sqlite_master WHERE name NOT GLOB 'onceward_*' AND name NOT GLOB 'sqlite_*')";

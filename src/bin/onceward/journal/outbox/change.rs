@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::Named;
 use crate::journal::finding::FindingArgs;
+use crate::journal::summary::roughly;
 
-/// Make a row due now, and let a worker try again what it had given up
+/// Skip the wait between attempts, and let a worker try again what it had given up
 #[derive(Debug, clap::Args)]
 pub struct Retry {
     #[command(flatten)]
@@ -43,7 +44,12 @@ impl Retry {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (row, admin) = self.named.one_operation().await?;
         row.retry(&admin).await?;
-        report(&self.named, &row, None, format_args!("{} is due now.", row.name()))?;
+        let text = match (row.waits_behind(), row.delayed_for()) {
+            (Some(head), _) => format!("still waits behind {head}"),
+            (_, Some(wait)) => format!("is still delayed, for {}", roughly(wait)),
+            _ => "is due now".into(),
+        };
+        report(&self.named, &row, None, format_args!("{} {text}.", row.name()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -34,10 +34,13 @@ pub struct List {
 impl List {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut rows = self.outbox.rows(None).await?;
+        if self.needs_attention {
+            rows = rows.needing_attention();
+        }
         let (mut table, mut any, mut code) = (LongTable::new(HEADINGS), false, ExitCode::SUCCESS);
         while let Some(row) = rows.next().await {
             let row = row?;
-            if !self.includes(&row) {
+            if !self.within.includes(row.origin(), row.scope()) {
                 continue;
             }
             any = true;
@@ -59,12 +62,6 @@ impl List {
             })?;
         }
         Ok(code)
-    }
-
-    fn includes(&self, row: &OutboxRow) -> bool {
-        let moves_by_itself = matches!(row.state(), RowState::Queued | RowState::Waiting);
-        self.within.includes(row.origin(), row.scope())
-            && !(self.needs_attention && moves_by_itself)
     }
 }
 

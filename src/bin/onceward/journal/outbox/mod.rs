@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use onceward::{Admin, Outbox, OutboxRow, OutboxRows};
+use onceward::{Admin, Migration, Outbox, OutboxRow, OutboxRows};
 
 use super::{JournalArgs, Within, keys};
 use crate::args::UsageError;
@@ -58,18 +58,18 @@ impl OutboxArgs {
     }
 }
 
-/// `place` is a file or a URL.
+/// `place` is a file or a URL. An outbox of an older format is left for `onceward migrate`.
 pub async fn open(place: &Path) -> anyhow::Result<Outbox> {
     let text = place.to_string_lossy();
-    if text.contains("://") {
-        return Ok(Outbox::postgres_existing(text).await?);
+    if Migration::of_outbox(place).is_for_postgres() {
+        return Ok(Outbox::postgres_as_is(text).await?);
     }
     // The error for a missing file would quote a mistyped URL.
     ensure!(
         place.is_file() || !output::may_hold_password(&text),
         UsageError::new("--outbox is neither a file nor a URL that begins with postgres://")
     );
-    Ok(Outbox::sqlite_existing(place).await?)
+    Ok(Outbox::sqlite_as_is(place).await?)
 }
 
 /// The rows of one name, and the workers' journal.

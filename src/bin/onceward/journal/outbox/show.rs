@@ -64,7 +64,7 @@ fn describe(row: &OutboxRow, context: Option<&str>, record: Option<&Operation>) 
         ("id", Some(row.id().to_string())),
         ("queued", Some(timestamp(row.queued_at()))),
         ("expires", row.expires_in().map(expiry)),
-        ("turns", Some(row.turns().to_string())),
+        ("turns", Some(row.attempts().to_string())),
         ("next turn", Some(next_turn(row))),
         ("state", Some(row.state().to_string())),
         ("why", row.reason().map(String::from)),

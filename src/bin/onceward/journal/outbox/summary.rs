@@ -38,7 +38,7 @@ impl<'a> RowSummary<'a> {
             due_in_seconds: row.due_in().as_secs(),
             expires_in_seconds: row.expires_in().map(|left| left.as_secs()),
             leased: row.is_leased(),
-            turns: row.turns(),
+            turns: row.attempts(),
         }
     }
 }

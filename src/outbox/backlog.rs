@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-/// How much is owed to one origin, over all its scopes.
+/// How much is queued for one origin, or for one of its scopes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Backlog {
     pub(super) origin: String,
+    pub(super) scope: Option<String>,
     pub(super) rows: u64,
     pub(super) due: u64,
     pub(super) needs_attention: u64,
@@ -19,12 +20,17 @@ impl Backlog {
         &self.origin
     }
 
+    /// The scope, if it is from [`backlog_by_scope`](crate::Outbox::backlog_by_scope) and has one.
+    pub fn scope(&self) -> Option<&str> {
+        self.scope.as_deref()
+    }
+
     /// All its rows.
     pub fn rows(&self) -> u64 {
         self.rows
     }
 
-    /// The rows whose time has come, and that no worker has.
+    /// The rows whose time has come, that no worker has, and that wait behind no other.
     pub fn due(&self) -> u64 {
         self.due
     }
@@ -35,8 +41,8 @@ impl Backlog {
         self.needs_attention
     }
 
-    /// How long the first of the [due](Self::due) rows has been due. It grows when workers are
-    /// too few, or none takes some scope.
+    /// How long ago the oldest row first fell due, of those that workers should end by themselves.
+    /// It grows when workers are too few, none takes some row, or the provider keeps failing.
     pub fn lag(&self) -> Duration {
         self.lag
     }

@@ -1,0 +1,61 @@
+//! An outbox that has been used with keys.
+
+use onceward::{Admin, Client, Outcome};
+
+use crate::fixture::{Fixture, charge, row};
+use crate::from_sql::queue;
+use crate::support::keys::{K1, K2, open_with_keys};
+
+on_both_stores! {
+    it_refuses_plain_rows_until_rekey_clears_its_mark,
+    a_worker_leaves_a_row_whose_key_it_lacks_unchanged,
+    its_outcomes_have_no_content,
+}
+
+async fn client(fixture: &Fixture, keys: &[&str]) -> Client {
+    fixture
+        .builder()
+        .journal(open_with_keys(&fixture.database.places()[1], keys).await)
+        .build()
+        .unwrap()
+}
+
+async fn it_refuses_plain_rows_until_rekey_clears_its_mark(fixture: Fixture) {
+    let plain = row(&fixture.client(), "plain");
+    let from_sql = [("name", "'sql'"), ("url", "'https://shop.example/'")];
+    fixture.queue(&client(&fixture, &[K1]).await, "sealed").await;
+    assert!(fixture.outbox.push(&plain).await.unwrap_err().to_string().contains("sealed"));
+    assert!(queue(&fixture, &from_sql).await.unwrap_err().contains("sealed"));
+    fixture.queue(&client(&fixture, &["plain", K1]).await, "rolling deploy").await;
+
+    let admin = Admin::new(open_with_keys(&fixture.database.places()[1], &["plain", K1]).await);
+    assert_eq!(fixture.outbox.rekey(&admin).await.unwrap(), 1);
+    fixture.outbox.push(plain).await.unwrap();
+    queue(&fixture, &from_sql).await.unwrap();
+    fixture.drain(&fixture.client()).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 3]);
+}
+
+async fn a_worker_leaves_a_row_whose_key_it_lacks_unchanged(fixture: Fixture) {
+    let (old, new) = (client(&fixture, &[K1]).await, client(&fixture, &[K2, K1]).await);
+    fixture.queue_many(&new, 30).await;
+    fixture.queue(&old, "old").await;
+    fixture.drain(&old).await;
+    assert_eq!(fixture.heard.names(), ["old"]);
+    assert_eq!(
+        fixture.database.count("onceward_outbox_jobs WHERE attempts = 0 AND lease = 0").await,
+        30
+    );
+    fixture.drain(&new).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied; 30]);
+}
+
+async fn its_outcomes_have_no_content(fixture: Fixture) {
+    let client = client(&fixture, &[K1]).await;
+    fixture.database.commit([charge(&client, "a").queue().context("Ada").encode().unwrap()]).await;
+    fixture.drain(&client).await;
+    let heard = fixture.heard.only();
+    assert_eq!((heard.context(), heard.receipt().contains("Ada")), (Some("Ada"), false));
+    let bare = "onceward_outcomes WHERE status = 201 AND coalesce(context, body, error) IS NULL";
+    assert_eq!(fixture.database.count(bare).await, 1);
+}
