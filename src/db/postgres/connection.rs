@@ -3,12 +3,14 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
+use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
-use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{AsyncMessage, Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// A connection that has been idle for longer is tried before it is trusted with a write.
@@ -16,6 +18,8 @@ const TRUSTED_FOR: Duration = Duration::from_millis(500);
 /// One idle for longer is closed untried: firewalls forget connections without a word.
 const KEPT_FOR: Duration = Duration::from_secs(4 * 60);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server says that it is full only after a whole login, so it is not asked more often.
+const FULL_FOR: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     pub(super) client: Client,
@@ -45,14 +49,25 @@ impl Drop for Connection {
 pub(super) struct Connector {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
+    /// Held during a login, since near the server's limit, logins that overlap can all be refused.
+    /// While the server is full: when it said so, and how.
+    pub(super) full: Mutex<Option<(Instant, Arc<Error>)>>,
 }
 
 impl Manager for Connector {
     type Type = Connection;
-    type Error = tokio_postgres::Error;
+    /// `None` while another login is under way.
+    type Error = Option<Arc<Error>>;
 
     async fn create(&self) -> Result<Connection, Self::Error> {
-        let (client, mut socket) = self.config.connect(self.tls.clone()).await?;
+        let mut full = self.full.try_lock().or(Err(None))?;
+        if let Some((_, refusal)) = full.as_ref().filter(|(when, _)| when.elapsed() < FULL_FOR) {
+            return Err(Some(refusal.clone()));
+        }
+        let connected = self.config.connect(self.tls.clone()).await.map_err(Arc::new);
+        let is_full = |error: &&Arc<Error>| error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS);
+        *full = connected.as_ref().err().filter(is_full).map(|it| (Instant::now(), it.clone()));
+        let (client, mut socket) = connected?;
         let standby_skipped = Arc::new(AtomicBool::new(false));
         let skipped = Arc::clone(&standby_skipped);
         let task = tokio::spawn(async move {

@@ -16,10 +16,11 @@ use super::thread::Thread;
 
 /// How long a statement that nobody waits for may hold its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// Between tries while the server has no room for another connection.
-const FULL_PAUSE: Duration = Duration::from_millis(50);
+/// Between tries while no connection is free, and none can be opened.
+const PAUSE: Duration = Duration::from_millis(5);
 /// A connection that is idle for so long is closed, but for the last. Another process may need it.
 const SPARE_AFTER: Duration = Duration::from_secs(10);
+const TIMED_OUT: &str = "connecting timed out";
 
 type Connections = managed::Pool<Connector>;
 
@@ -51,7 +52,7 @@ impl Pool {
         let thread = Thread::start().await?;
         // It blocks, but the thread has nothing else to do yet.
         let tls = thread.run(async move { tls.connector() }).await?;
-        let connections = Connections::builder(Connector { config, tls })
+        let connections = Connections::builder(Connector { config, tls, full: Default::default() })
             .max_size(address.pool_size)
             .queue_mode(QueueMode::Lifo)
             .runtime(Runtime::Tokio1)
@@ -87,30 +88,41 @@ async fn close_spares(pool: Connections) {
 /// Where the role or the server is at its limit, waits for one of the pool's own connections.
 /// A pool that has none waits for room only for `timeout`.
 async fn get(pool: Connections, timeout: Duration) -> Result<Object<Connector>, PostgresError> {
-    let started = Instant::now();
+    let (mut empty_since, mut why) = (Instant::now(), TIMED_OUT.to_owned());
     loop {
-        let error = match pool.get().await {
+        match pool.get().await {
             Ok(connection) => return Ok(connection),
-            Err(PoolError::Backend(error)) => error,
-            Err(PoolError::Timeout(_)) => {
-                return Err(PostgresError::Connection("connecting timed out".into()));
-            }
-            Err(other) => return Err(PostgresError::Connection(other.to_string())),
-        };
-        match error.code() {
-            Some(&SqlState::TOO_MANY_CONNECTIONS) if pool.status().size > 0 => {}
-            // The pool of another URL for the same database may have them all.
-            Some(&SqlState::TOO_MANY_CONNECTIONS) if started.elapsed() < timeout => {
-                for other in pools().iter().filter_map(Weak::upgrade) {
-                    drop(other.connections.retain(|_, _| false));
+            Err(PoolError::Backend(None)) => {}
+            Err(PoolError::Backend(Some(error))) => {
+                why = explain(&error);
+                match error.code() {
+                    Some(&SqlState::TOO_MANY_CONNECTIONS) => {}
+                    Some(state) if state.code().starts_with("28") || state.code() == "3D000" => {
+                        return Err(PostgresError::Login(why));
+                    }
+                    _ => return Err(PostgresError::Connection(why)),
+                }
+                if pool.status().size == 0 {
+                    // The pool of another URL for the same role may have them all.
+                    let all = pools().iter().filter_map(Weak::upgrade).collect::<Vec<_>>();
+                    for other in all.iter().map(|other| &other.connections) {
+                        if other.manager().config.get_user() == pool.manager().config.get_user() {
+                            drop(other.retain(|_, _| false));
+                        }
+                    }
+                    sleep(10 * PAUSE).await;
+                    *pool.manager().full.lock().await = None;
                 }
             }
-            Some(state) if state.code().starts_with("28") || state.code() == "3D000" => {
-                return Err(PostgresError::Login(explain(&error)));
-            }
-            _ => return Err(PostgresError::Connection(explain(&error))),
+            Err(PoolError::Timeout(_)) => return Err(PostgresError::Connection(TIMED_OUT.into())),
+            Err(_) => return Err(PostgresError::Connection("its pool is closed".into())),
         }
-        sleep(FULL_PAUSE).await;
+        if pool.status().size > 0 {
+            empty_since = Instant::now();
+        } else if empty_since.elapsed() >= timeout {
+            return Err(PostgresError::Connection(why));
+        }
+        sleep(PAUSE).await;
     }
 }
 

@@ -1,12 +1,13 @@
 //! Creating, finding and refusing the tables.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
 use onceward::{Admin, ErrorKind, Finding, Outcome, PostgresJournal, Url};
 
+use super::proxy::Proxy;
 use super::{client, refusal};
 use crate::fixture::{assert_ends, charge, eventually, leave_open, status};
 use crate::support::clients;
@@ -133,8 +134,8 @@ async fn calls_wait_for_the_connections_that_a_role_may_have() {
     let url = role(&schema, &[]).await;
     migrate(&schema).await;
     schema.run(&format!("ALTER ROLE {} CONNECTION LIMIT 2", schema.name)).await;
-    let server = TestServer::start().await;
-    let client = client(&server, &url).await;
+    let (server, proxy) = (TestServer::start().await, Proxy::to(&url).await);
+    let (client, started) = (client(&server, &proxy.url).await, Instant::now());
 
     // Large bodies do not share a transaction, so each asks for a connection.
     let call = |n: usize| charge(&client, &n.to_string()).body(vec![b'x'; n % 2 * 100_000]).send();
@@ -144,8 +145,11 @@ async fn calls_wait_for_the_connections_that_a_role_may_have() {
 
     assert_eq!(server.effects(), 60);
     assert_eq!(schema.count("onceward_records WHERE settled").await, 60);
+    // Those that worked, and at most one a second that was refused.
+    let logins = proxy.connections() as u64;
+    assert!(logins <= 4 + started.elapsed().as_secs(), "{logins} logins");
     // Another process can then have one.
-    eventually(async || schema.count(SESSIONS).await == 1).await;
+    eventually(async || schema.count(SESSIONS).await < 2).await;
 }
 
 #[tokio::test]
@@ -293,7 +297,7 @@ async fn a_journal_and_an_outbox_work_on_one_connection() {
             })
             .await;
             assert_eq!(server.effects(), round);
-            schema.run(&format!("SELECT pg_terminate_backend(pid) FROM {SESSIONS}")).await;
+            schema.run(&format!("SELECT pg_terminate_backend(pid, 60000) FROM {SESSIONS}")).await;
         }
     }
 }

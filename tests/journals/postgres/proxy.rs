@@ -23,6 +23,7 @@ struct State {
     epoch: AtomicUsize,
     transactions: AtomicUsize,
     deadlocks: AtomicUsize,
+    connections: AtomicUsize,
 }
 
 impl Proxy {
@@ -37,6 +38,7 @@ impl Proxy {
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
+                shared.connections.fetch_add(1, SeqCst);
                 let server = TcpStream::connect(upstream).await.unwrap();
                 // Replies are passed on in pieces, which must not wait for each other.
                 client.set_nodelay(true).unwrap();
@@ -58,6 +60,10 @@ impl Proxy {
     /// How many have ended since this was last asked, reads and rollbacks included.
     pub fn take_transactions(&self) -> usize {
         self.state.transactions.swap(0, SeqCst)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state.connections.load(SeqCst)
     }
 
     pub fn deadlocks(&self) -> usize {
