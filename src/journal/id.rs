@@ -18,7 +18,6 @@ impl JournalId {
         Self(Uuid::from_bytes(bytes))
     }
 
-    #[allow(dead_code, reason = "its first callers are being written")]
     pub(crate) fn as_bytes(&self) -> &[u8; 16] {
         self.0.as_bytes()
     }

@@ -16,7 +16,6 @@ use crate::types::invalid::ConfigError;
 /// It borrows nothing, so that background work never keeps a journal from closing.
 pub(crate) type StoreFuture<T> = BoxFuture<'static, Result<T, JournalError>>;
 
-#[allow(dead_code, reason = "its first callers are being written")]
 pub(crate) trait Store: Send + Sync {
     fn id(&self) -> JournalId;
 
@@ -39,6 +38,7 @@ pub(crate) trait Store: Send + Sync {
     fn tally(&self) -> StoreFuture<Tally>;
 
     /// Counts the records that were settled so recently, and have not been pruned.
+    #[allow(dead_code, reason = "its first callers are being written")]
     fn count_settled(&self, within: Duration) -> StoreFuture<u64>;
 
     /// A bounded step in replacing settled records by what pruning leaves of them. One that cannot
@@ -108,9 +108,9 @@ pub(crate) enum Durability {
 }
 
 /// Either way, with the record as it now stands.
-pub(crate) enum Swapped {
+pub(crate) enum Swapped<Found = Snapshot> {
     Done(Option<Snapshot>),
-    Lost(Option<Snapshot>),
+    Lost(Option<Found>),
 }
 
 impl Snapshot {

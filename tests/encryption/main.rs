@@ -19,6 +19,7 @@ mod command;
 mod rekeying;
 mod ring;
 mod site;
+mod tombstones;
 mod unopened;
 
 use site::run_on;

@@ -14,6 +14,7 @@ on_every_journal!(
     an_operator_may_cut_it_short_but_never_for_an_open_operation,
     records_that_stay_hide_none_that_must_go,
     a_working_client_prunes_in_the_background,
+    only_an_applied_name_is_remembered_and_only_on_a_disk,
 );
 
 fn keeping(f: &Fixture, keep: Duration) -> Client {
@@ -106,4 +107,25 @@ async fn a_working_client_prunes_in_the_background(f: Fixture) {
 
     eventually(async || !is_kept(&f, "short").await).await;
     assert!(is_kept(&f, "long").await, "another client's shorter setting does not cut it");
+}
+
+async fn only_an_applied_name_is_remembered_and_only_on_a_disk(f: Fixture) {
+    let f = f.one_at_a_time().await;
+    let client = f.client();
+    f.reject(&client, "declined").await;
+    send_all([charge(&client, "paid")]).await;
+    let paid = client.status("paid").await.unwrap().unwrap();
+
+    for (days, pruned) in [(31, 2), (3650, 0)] {
+        age_quietly(&f, days * DAY).await;
+        assert_eq!(f.admin().prune().await.unwrap(), pruned);
+        assert_eq!(f.admin().prune_older_than(Duration::ZERO).await.unwrap(), 0);
+
+        assert!(client.status("declined").await.unwrap().is_none());
+        let found = f.admin().find("paid").await.unwrap();
+        let outcomes: Vec<_> = found.iter().map(|it| (it.outcome(), it.key())).collect();
+        let tombstone = (!f.is_in_memory()).then_some((Outcome::Applied, None));
+        assert_eq!(outcomes, tombstone.as_slice());
+        assert!(f.admin().find(paid.key().unwrap()).await.unwrap().is_empty());
+    }
 }

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
 use onceward::{Admin, SqliteJournal};
+use wiremock::matchers::any;
+use wiremock::{Mock, MockServer, ResponseTemplate};
 
-use crate::fixture::{charge, leave_open};
+use crate::fixture::{charge, leave_open, status};
 use crate::support::child::{self, Child};
 use crate::support::clients::{self, JournalFile};
 use crate::support::tampering::edit_sqlite_records;
@@ -50,4 +52,17 @@ async fn erasing_pruning_finding_and_calling_touch_a_few_pages() {
     let moved: u64 = Child::spawn("sqlite_cost::one_of_each", &job).report().await;
 
     assert!(moved < 1 << 20, "{moved} bytes");
+}
+
+#[tokio::test]
+async fn a_huge_request_id_is_cut_short() {
+    let (server, file) = (MockServer::start().await, JournalFile::new());
+    let reply = ResponseTemplate::new(502).insert_header("request-id", "x".repeat(300_000));
+    Mock::given(any()).respond_with(reply).mount(&server).await;
+    let client = clients::keyed(&server.uri()).journal(file.open().await).build().unwrap();
+
+    let _ = charge(&client, "a").retry(clients::fast().max_attempts(2)).send().await;
+
+    assert_eq!(status(&client, "a").await.request_id().map(str::len), Some(200));
+    assert!(!file.contents().contains(&"x".repeat(201)));
 }

@@ -34,13 +34,15 @@ const LIST: &str = r#"
         since, generation
     LIMIT $9"#;
 
-/// Gives a record only where it is due.
+/// Gives a record only where it is due. One in 64 of the other rows comes too, by its random
+/// generation, so that a step ends even where none is due.
 const OLD: &str = "
     SELECT created, updated, now(), CASE WHEN NOT $4 OR updated + keep <= now() THEN record END,
         origin, scope, name, generation, revision, updated AS since
     FROM onceward_records
     WHERE settled AND NOT tombstone AND updated <= now() - $3 * interval '1 ms'
         AND updated >= $1 AND (updated > $1 OR generation > $2)
+        AND (NOT $4 OR updated + keep <= now() OR generation % 64 = 0)
     ORDER BY updated, generation LIMIT $5";
 
 const TALLY: &str = "SELECT count(*), min(created), now() FROM onceward_records WHERE NOT settled";

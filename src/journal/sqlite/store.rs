@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::batch::{Reply, Task};
 use super::database::{Database, Metadata};
 use super::error::SqliteError;
-use super::tables::{Access, SwappedRow, Tables, TaskError};
+use super::tables::{Access, Tables, TaskError};
 use super::thread::{JournalThread, Maintenance, Message};
 use crate::crypto::Keys;
 use crate::db::Opening;
@@ -105,8 +105,8 @@ impl Store for SqliteStore {
         let swapped = self.write(durability, id, move |it, keys| it.swap(keys, &swap, &encoded));
         Box::pin(async move {
             Ok(match swapped.await? {
-                SwappedRow::Done(written) => Swapped::Done(written),
-                SwappedRow::Lost(current) => {
+                Swapped::Done(written) => Swapped::Done(written),
+                Swapped::Lost(current) => {
                     Swapped::Lost(current.map(|row| row::decode(&keys, row)).transpose()?)
                 }
             })

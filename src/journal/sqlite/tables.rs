@@ -8,7 +8,9 @@ use super::blocks::Block;
 use crate::crypto::Keys;
 use crate::journal::Durability;
 use crate::journal::row::{self, Encoded, LISTING_STEP, Row};
-use crate::journal::store::{Cursor, Filter, Order, Prune, Pruned, Replaced, Stage, Swap, Tally};
+use crate::journal::store::{
+    Cursor, Filter, Order, Prune, Pruned, Replaced, Stage, Swap, Swapped, Tally,
+};
 use crate::operation::{
     Generation, JournalError, RecordId, Revision, Snapshot, Times, Timestamp, millis,
 };
@@ -63,13 +65,15 @@ const BY_NAME_OR_KEY: [&str; 2] = listing!(
          UNION ALL SELECT id FROM onceward_records WHERE key = :name AND key <> name)"
 );
 
-/// As a listing, but gives a record only where it is due.
+/// As a listing, but gives a record only where it is due. One in 64 of the other rows comes too, by
+/// its random generation, so that a step ends even where none is due.
 const OLD: &str = "
     SELECT generation, revision, created, updated, since, id, origin, scope, name,
         (SELECT substr(content, 1, record_length) FROM onceward_blocks
          WHERE id = block AND (NOT :honour_keep OR keep <= :now - updated))
     FROM onceward_records
     WHERE stage = 'settled' AND since <= :cutoff AND (since, id) > (:since, :id)
+        AND (NOT :honour_keep OR keep <= :now - updated OR generation % 64 = 0)
     ORDER BY since, id LIMIT :limit";
 const TALLY: &str = "
     SELECT (SELECT count(*) FROM onceward_records WHERE stage = 'open'),
@@ -115,12 +119,6 @@ impl From<rusqlite::Error> for TaskError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Failed(error)
     }
-}
-
-/// Either way, with the record as it now stands.
-pub(super) enum SwappedRow {
-    Done(Option<Snapshot>),
-    Lost(Option<Row>),
 }
 
 /// Where a record is, and what is known of it without reading it.
@@ -174,11 +172,11 @@ impl<'a> Tables<'a> {
         keys: &Keys,
         swap: &Swap,
         encoded: &Encoded,
-    ) -> Result<SwappedRow, TaskError> {
+    ) -> Result<Swapped<Row>, TaskError> {
         let (id, now) = (&swap.id, now());
         let old = self.locate(id, now)?;
         if old.map(|old| old.head.revision) != swap.expected {
-            return Ok(SwappedRow::Lost(self.load(id, old)?));
+            return Ok(Swapped::Lost(self.load(id, old)?));
         }
         self.begin_write(keys)?;
         let new = swap.new.clone().map(|entry| Snapshot {
@@ -193,7 +191,7 @@ impl<'a> Tables<'a> {
             }
             (None, None) => {}
         }
-        Ok(SwappedRow::Done(new))
+        Ok(Swapped::Done(new))
     }
 
     pub(super) fn list(
