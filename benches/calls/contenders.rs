@@ -13,7 +13,10 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+use crate::server::PATH;
 use crate::support::{Contender, charge, name};
+
+const TOKEN: &str = "sk_test_0123456789abcdefghijklmn";
 
 struct Setup<C> {
     client: C,
@@ -22,11 +25,16 @@ struct Setup<C> {
 }
 
 fn setup<C>(client: C, url: &str) -> Arc<Setup<C>> {
-    Arc::new(Setup { client, url: url.to_owned(), charge: charge() })
+    Arc::new(Setup { client, url: [url, PATH].concat(), charge: charge() })
 }
 
 fn plain() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    let token = (reqwest::header::AUTHORIZATION, format!("Bearer {TOKEN}").parse().unwrap());
+    reqwest::Client::builder()
+        .default_headers([token].into_iter().collect())
+        .no_proxy()
+        .build()
+        .unwrap()
 }
 
 fn retrying() -> ClientWithMiddleware {
@@ -36,8 +44,8 @@ fn retrying() -> ClientWithMiddleware {
         .build()
 }
 
-fn builder(url: &str) -> ClientBuilder {
-    Client::builder(url).configure_http(|http| http.no_proxy())
+pub fn builder(url: &str) -> ClientBuilder {
+    Client::builder(url).bearer_auth(TOKEN).configure_http(|http| http.no_proxy())
 }
 
 pub fn keyed_client(url: &str, journal: impl Journal) -> Client {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use onceward::{Client, Contract, Outcome, RetryPolicy, SqliteJournal};
+use onceward::{Contract, Outcome, RetryPolicy, SqliteJournal};
 
-use crate::contenders::{keyed_client, keyed_poster};
+use crate::contenders::{builder, keyed_client, keyed_poster};
 use crate::server;
 use crate::support::{Contender, JOB, charge, child_process, name, scaled, scratch};
 
@@ -61,13 +61,12 @@ async fn recovery(url: &str, journal: SqliteJournal) {
     let doubting = Contract::idempotency_key(Duration::from_secs(24 * 60 * 60))
         .reply(onceward::ReplyRule::new(onceward::Verdict::Indeterminate).status(200))
         .unwrap();
-    let doubter = Client::builder(url)
-        .configure_http(|http| http.no_proxy())
+    let doubter = builder(url)
         .contract(doubting)
         .retry(RetryPolicy::default().max_attempts(1))
         .journal(&journal);
     let leave_open = Contender::new("", doubter.build().unwrap(), |client| async move {
-        let call = client.post("").operation(name()).json(&charge());
+        let call = client.post(server::PATH).operation(name()).json(&charge());
         assert_eq!(call.send().await.unwrap_err().outcome(), Outcome::Unknown);
     });
     leave_open.repeat(250, open).await;

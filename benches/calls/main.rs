@@ -26,7 +26,7 @@ use std::time::Duration;
 
 const DEFAULT_PARTS: [&str; 6] = ["get", "post", "slow", "disk", "syncs", "outbox"];
 /// These take minutes each, and gigabytes of disk.
-const LONG_PARTS: [&str; 3] = ["memory", "million", "backlog"];
+const LONG_PARTS: [&str; 5] = ["memory", "million", "backlog", "shapes", "neighbours"];
 const CALLERS: [usize; 3] = [1, 16, 256];
 
 #[tokio::main]
@@ -75,8 +75,12 @@ async fn main() -> ExitCode {
             "outbox" => outbox::run().await,
             #[cfg(feature = "postgres")]
             "backlog" => outbox::backlog::run().await,
+            #[cfg(feature = "postgres")]
+            "shapes" => outbox::shapes::run().await,
+            #[cfg(feature = "postgres")]
+            "neighbours" => outbox::neighbours::run().await,
             #[cfg(not(feature = "postgres"))]
-            "outbox" | "backlog" => {}
+            "outbox" | "backlog" | "shapes" | "neighbours" => {}
             other => {
                 eprintln!("There is no part {other:?}, only {DEFAULT_PARTS:?} and {LONG_PARTS:?}");
                 return ExitCode::FAILURE;

@@ -1,6 +1,7 @@
 //! A worker beside a million rows that wait, against one beside none.
 
 use std::env;
+use std::time::Instant;
 
 use super::ROUNDS;
 use super::queue::{AT_ONCE, Queue, ROWS, SERVER_TAKES};
@@ -37,6 +38,9 @@ pub async fn run() {
     add_waiting_rows(&full, &queues[1]).await;
 
     polls(&queues).await;
+    let started = Instant::now();
+    assert_eq!(queues[1].outbox.backlog().await.unwrap().len(), 1);
+    println!("  backlog() beside them takes {:.0?}", started.elapsed());
     drains([(&empty, &queues[0]), (&full, &queues[1])]).await;
 
     queues[1].fill(&full.sql, scaled(ROWS)).await;

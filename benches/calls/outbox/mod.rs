@@ -1,7 +1,9 @@
 //! The outbox on PostgreSQL: how fast it drains, and how soon a row leaves.
 
 pub mod backlog;
+pub mod neighbours;
 mod queue;
+pub mod shapes;
 
 use std::time::{Duration, Instant};
 

@@ -5,10 +5,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
-use onceward::{Client, Delivery, Outbox, Outcome, PostgresJournal, Worker};
+use onceward::{Client, Delivery, Outbox, Outcome, PostgresJournal, Queued, Worker};
 
 use crate::contenders::keyed_client;
+use crate::server::PATH;
 use crate::support::{charge, name};
 
 pub const ROWS: usize = 10_000;
@@ -18,7 +18,7 @@ pub const SERVER_TAKES: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct Queue {
     pub outbox: Outbox,
-    client: Client,
+    pub client: Client,
 }
 
 impl Queue {
@@ -28,22 +28,28 @@ impl Queue {
     }
 
     pub fn row(&self) -> String {
-        self.client.post("").operation(name()).json(&charge()).queue().encode().unwrap()
+        self.client.post(PATH).operation(name()).json(&charge()).queue().encode().unwrap()
     }
 
     pub fn worker(&self) -> Worker {
-        self.client.worker(self.outbox.clone()).concurrency(AT_ONCE).without_handler()
+        self.client.worker(self.outbox.clone()).all_scopes().concurrency(AT_ONCE).without_handler()
     }
 
-    /// Commits this many rows, as an app does.
+    /// A row to make copies of. In its scope or its order key, `GROUP` becomes a number below 1,000.
+    pub fn model(client: &Client, path: &str) -> Queued {
+        client.post(path).operation("charge/NAME").json(&charge()).queue()
+    }
+
+    /// Commits this many rows, each under a random name.
     pub async fn fill(&self, sql: &tokio_postgres::Client, rows: usize) {
-        sql.batch_execute("BEGIN").await.unwrap();
-        let insert = sql.prepare(Outbox::POSTGRES_INSERT).await.unwrap();
-        let insert = async |_| {
-            sql.execute(&insert, &[&self.row()]).await.unwrap();
-        };
-        stream::iter(0..rows).for_each_concurrent(64, insert).await;
-        sql.batch_execute("COMMIT").await.unwrap();
+        Self::fill_with(sql, Self::model(&self.client, PATH), rows).await;
+    }
+
+    pub async fn fill_with(sql: &tokio_postgres::Client, model: Queued, rows: usize) {
+        let copy = r#"replace(replace($1, '/NAME"', '/' || md5(random()::text) || '"'), 'GROUP"', n % 1000 || '"')"#;
+        let insert = Outbox::POSTGRES_INSERT.replace("$1", copy);
+        let insert = format!("{insert} FROM generate_series(1, {rows}) AS n");
+        sql.execute(&insert, &[&model.encode().unwrap()]).await.unwrap();
     }
 
     /// Panics unless the handler hears that exactly `rows` were applied.

@@ -21,7 +21,8 @@ pub async fn play(stage: &mut Stage) -> Result<()> {
     scene("SIGKILL just before checkout commits.", before_commit(stage)).await?;
     scene("SIGKILL just after checkout commits, with nothing sent.", after_commit(stage)).await?;
     scene("SIGKILL when the card is charged, before the reply.", charged(stage)).await?;
-    scene("SIGKILL when the handler has committed, so it hears twice.", heard_twice(stage)).await?;
+    scene("SIGKILL when the handler has committed, before its row is deleted.", heard_once(stage))
+        .await?;
     let lost_reply = without_keys(stage, After(Shipment), 1);
     scene("SIGKILL when the warehouse has shipped. The look-up finds it.", lost_reply).await?;
     let lost_request = without_keys(stage, Before(Shipment), 2);
@@ -91,11 +92,18 @@ async fn charged(stage: &mut Stage) -> Result<()> {
     Ok(())
 }
 
-async fn heard_twice(stage: &mut Stage) -> Result<()> {
+async fn heard_once(stage: &mut Stage) -> Result<()> {
     let order = stage.place("kettle", CARD).await?;
     kill_in_commit(stage, "shipping", order).await?.let_through().await?;
     stage.restart().await?;
-    stage.shop.logs(&format!("heard again name=\"charge/order-{order}\"")).await?;
+    stage.expect(order, "shipped", SOLD).await?;
+    let name = format!("charge/order-{order}");
+    let count = async |table: &str| -> Result<i64> {
+        let count = format!("SELECT count(*) FROM {table} WHERE name = $1");
+        Ok(sqlx::query_scalar(&count).bind(&name).fetch_one(&stage.db).await?)
+    };
+    until(async || Ok((count("onceward_outbox_jobs").await? == 0).then_some(()))).await?;
+    ensure!(count("onceward_outcomes").await? == 1, "its ending was not heard once");
     stage.expect(order, "shipped", SOLD).await
 }
 

@@ -72,7 +72,7 @@ async fn work(
         .worker(shop.outbox.clone())
         .lease(config.lease.into())
         .schedule(config.waits.iter().map(|&wait| wait.into()))
-        .on_outcome(async move |delivery: Delivery| Ok(flow::advance(&shop, &delivery).await?));
+        .on_outcome(async move |delivery: Delivery| Ok(flow::hear(&shop, &delivery).await?));
     Ok(worker.run_until(stop.cancelled()).await?)
 }
 

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, PgExecutor, Result, Row};
 
+/// Where a handler can move an order, which begins as `open` and then `paying`.
 #[derive(Clone, Copy)]
 pub enum State {
-    Open,
-    Paying,
     Declined,
     Shipping,
     Shipped,
@@ -19,8 +18,6 @@ pub enum State {
 impl State {
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Open => "open",
-            Self::Paying => "paying",
             Self::Declined => "declined",
             Self::Shipping => "shipping",
             Self::Shipped => "shipped",
@@ -95,25 +92,28 @@ pub async fn find(db: impl PgExecutor<'_>, id: i64) -> Result<Option<Order>> {
     select.try_map(Order::from_row).fetch_optional(db).await
 }
 
-/// Moves an order on, and gives it. Gives `None` and changes nothing unless it is in state `from`.
+/// Gives `None` and changes nothing unless the order is open.
+pub async fn begin_paying(tx: &mut PgConnection, id: i64) -> Result<Option<Order>> {
+    let update = "UPDATE orders SET state = 'paying' WHERE id = $1 AND state = 'open' RETURNING *";
+    sqlx::query(update).bind(id).try_map(Order::from_row).fetch_optional(tx).await
+}
+
+/// Moves an order on, and gives it.
 pub async fn change_state(
     tx: &mut PgConnection,
     id: i64,
-    from: State,
-    to: State,
+    state: State,
     charge_id: Option<&str>,
-) -> Result<Option<Order>> {
+) -> Result<Order> {
     let update =
-        "UPDATE orders SET state = $3, on_hold = false, charge_id = coalesce($4, charge_id)
-        WHERE id = $1 AND state = $2 RETURNING *";
-    let update = sqlx::query(update).bind(id).bind(from.as_str()).bind(to.as_str());
-    update.bind(charge_id).try_map(Order::from_row).fetch_optional(tx).await
+        "UPDATE orders SET state = $2, on_hold = false, charge_id = coalesce($3, charge_id)
+        WHERE id = $1 RETURNING *";
+    let update = sqlx::query(update).bind(id).bind(state.as_str()).bind(charge_id);
+    update.try_map(Order::from_row).fetch_one(tx).await
 }
 
-/// Marks an order as on hold, unless it has left `state`.
-pub async fn hold(db: impl PgExecutor<'_>, id: i64, state: State) -> Result<()> {
-    let update = "UPDATE orders SET on_hold = true WHERE id = $1 AND state = $2";
-    sqlx::query(update).bind(id).bind(state.as_str()).execute(db).await?;
+pub async fn hold(db: impl PgExecutor<'_>, id: i64) -> Result<()> {
+    sqlx::query("UPDATE orders SET on_hold = true WHERE id = $1").bind(id).execute(db).await?;
     Ok(())
 }
 

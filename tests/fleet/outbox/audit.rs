@@ -1,6 +1,6 @@
 //! Holding the shop's tables against the provider's books.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use onceward::{Admin, PostgresJournal};
 
@@ -16,7 +16,7 @@ struct Order {
     charge: Option<i64>,
 }
 
-/// One run of the handler.
+/// One commit of the handler.
 #[derive(Debug)]
 struct Heard {
     order: i64,
@@ -29,6 +29,9 @@ pub struct Audit {
     /// Those that committed.
     orders: HashMap<i64, Order>,
     heard: Vec<Heard>,
+    balances: HashMap<i64, i64>,
+    /// The last committed version of each subscription.
+    versions: HashMap<i64, i64>,
     books: Books,
 }
 
@@ -47,7 +50,12 @@ impl Audit {
             charge: row.get(3),
         });
         let books = system.provider.books().clone();
-        Self { orders: orders.collect(), heard: heard.collect(), books }
+        let pairs = async |table| {
+            let rows = database.query(&format!("SELECT * FROM {table}"), &[]).await.unwrap();
+            rows.iter().map(|row| (row.get(0), row.get(1))).collect()
+        };
+        let (balances, versions) = (pairs("wallets").await, pairs("subscriptions").await);
+        Self { orders: orders.collect(), heard: heard.collect(), balances, versions, books }
     }
 
     fn charges(&self, order: i64) -> &[Charge] {
@@ -66,6 +74,27 @@ impl Audit {
             };
             assert!(agrees, "order {id} is {order:?}, but the books have {charges:?}");
         }
+    }
+
+    pub fn every_balance_is_the_sum_of_its_charges(&self) {
+        for (wallet, &balance) in &self.balances {
+            let orders = self.books.charges.iter().filter(|(order, _)| *order % 10 == *wallet);
+            let charged: i64 = orders.flat_map(|(_, charges)| charges).map(|it| it.amount).sum();
+            assert_eq!(balance, charged, "wallet {wallet}");
+        }
+        let endings = self.heard.iter().filter(|heard| heard.state != "on hold");
+        assert_eq!(endings.count(), self.orders.len(), "an ending was heard twice");
+    }
+
+    /// A PUT may take effect twice in a row, which changes nothing.
+    pub fn every_update_took_effect_in_order(&self) {
+        for (subscription, &last) in &self.versions {
+            let mut seen = self.books.versions[subscription].clone();
+            seen.dedup();
+            assert_eq!(seen, Vec::from_iter(1..=last), "subscription {subscription}");
+        }
+        assert_eq!(self.books.versions.len(), self.versions.len());
+        assert!(self.books.versions.values().any(|seen| seen.windows(2).any(|it| it[0] == it[1])));
     }
 
     pub fn nothing_sent_for_any_other(&self) {
@@ -114,9 +143,8 @@ impl Audit {
         println!("{} effects, {} declined", self.books.charges.len(), self.count("declined"));
         let Books { requests, replays, late, searches, .. } = self.books;
         println!("{requests} requests, {replays} replayed, {late} late; {searches} searches");
-        let (unknown, endings): (Vec<_>, Vec<_>) =
-            self.heard.iter().partition(|heard| heard.state == "on hold");
-        let again = endings.len() - endings.iter().map(|it| it.order).collect::<HashSet<_>>().len();
-        println!("handlers heard Unknown {} times, and an ending again {again}", unknown.len());
+        let unknown = self.heard.iter().filter(|heard| heard.state == "on hold").count();
+        let updates: i64 = self.versions.values().sum();
+        println!("handlers heard Unknown {unknown} times; {updates} updates in order");
     }
 }

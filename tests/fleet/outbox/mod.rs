@@ -1,4 +1,5 @@
-//! Two producers queue charges in their orders' transactions, and four workers deliver them.
+//! Two producers queue charges and ordered updates in their orders' transactions, and four workers
+//! deliver them and credit wallets.
 //! Meanwhile a fifth of the replies are lost, some requests come late, producers and workers are
 //! killed, and PostgreSQL crashes. The full trials are
 //!
@@ -85,6 +86,8 @@ async fn run(size: Size, api: Api, cluster: Cluster) {
 
     let audit = Audit::read(&system).await;
     audit.one_ending_for_each_committed_order();
+    audit.every_balance_is_the_sum_of_its_charges();
+    audit.every_update_took_effect_in_order();
     audit.nothing_sent_for_any_other();
     audit.no_false_report();
     audit.nobody_is_needed(&system).await;

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use axum::extract::{Query, State};
+use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{post, put};
 use axum::{Json, Router};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -42,7 +42,7 @@ pub struct Charge {
     pub amount: i64,
 }
 
-/// The maps and sets are by order.
+/// The maps and sets are by order, but for `versions`.
 #[derive(Clone, Default)]
 pub struct Books {
     pub charges: HashMap<i64, Vec<Charge>>,
@@ -53,6 +53,8 @@ pub struct Books {
     pub searches: usize,
     /// Requests that were acted on after their sender had been given a 504.
     pub late: usize,
+    /// Each version that was written to a subscription, in the order in which they took effect.
+    pub versions: HashMap<i64, Vec<i64>>,
     /// The answer under each key: a charge, or a decline.
     keys: HashMap<String, Option<Charge>>,
 }
@@ -76,11 +78,17 @@ struct Search {
     order: i64,
 }
 
-struct Request {
-    order: i64,
-    amount: i64,
-    key: Option<String>,
-    sent: SystemTime,
+enum Request {
+    Charge {
+        order: i64,
+        amount: i64,
+        key: Option<String>,
+    },
+    /// No key covers it, so a late copy would undo a later one.
+    Update {
+        subscription: i64,
+        version: i64,
+    },
 }
 
 impl Provider {
@@ -90,7 +98,8 @@ impl Provider {
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
-        Router::new().route("/v1/charges", post(create).get(search)).with_state(Arc::clone(self))
+        let routes = Router::new().route("/v1/charges", post(create).get(search));
+        routes.route("/v1/subscriptions/{id}", put(update)).with_state(Arc::clone(self))
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
@@ -102,29 +111,37 @@ impl Provider {
     }
 
     /// `None` if it comes too late. The time is read under the lock that a search takes.
-    fn act(&self, request: Request) -> Option<Response> {
+    fn act(&self, request: Request, sent: SystemTime) -> Option<Response> {
         let mut books = self.books();
-        if request.sent.elapsed().unwrap_or_default() > LONGEST_DELAY {
+        if sent.elapsed().unwrap_or_default() > LONGEST_DELAY {
             return None;
         }
-        let key = request.key.filter(|_| self.api == Api::Keys);
+        let (order, amount, key) = match request {
+            Request::Charge { order, amount, key } => {
+                (order, amount, key.filter(|_| self.api == Api::Keys))
+            }
+            Request::Update { subscription, version } => {
+                books.versions.entry(subscription).or_default().push(version);
+                return Some(StatusCode::OK.into_response());
+            }
+        };
         if let Some(first) = key.as_ref().and_then(|key| books.keys.get(key).cloned()) {
             books.replays += 1;
             return Some(([("idempotent-replayed", "true")], answer(first)).into_response());
         }
-        let charge = Charge { id: rand::random(), amount: request.amount };
+        let charge = Charge { id: rand::random(), amount };
         let charge = Some(charge).filter(|_| self.chance() >= DECLINED);
         match &charge {
-            Some(charge) => books.charges.entry(request.order).or_default().push(charge.clone()),
-            None => drop(books.declined.insert(request.order)),
+            Some(charge) => books.charges.entry(order).or_default().push(charge.clone()),
+            None => drop(books.declined.insert(order)),
         }
         books.keys.extend(key.map(|key| (key, charge.clone())));
         Some(answer(charge))
     }
 
-    async fn act_late(self: Arc<Self>, request: Request) {
+    async fn act_late(self: Arc<Self>, request: Request, sent: SystemTime) {
         sleep(LONGEST_DELAY.mul_f64(self.chance())).await;
-        if self.act(request).is_some() {
+        if self.act(request, sent).is_some() {
             self.books().late += 1;
         }
     }
@@ -143,20 +160,33 @@ async fn create(
     Json(NewCharge { order, amount }): Json<NewCharge>,
 ) -> Response {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap().to_owned());
-    let sent = UNIX_EPOCH + Duration::from_millis(header(SENT_AT).unwrap().parse().unwrap());
     let (order, worker) = (order.parse().unwrap(), header(WORKER).unwrap().parse().unwrap());
-    let request = Request { order, amount, key: header("idempotency-key"), sent };
+    let request = Request::Charge { order, amount, key: header("idempotency-key") };
     provider.books().requests += 1;
     provider.books().requested.insert(order);
     provider.newest.send_modify(|newest| *newest = (order, worker).max(*newest));
+    serve(provider, request, &headers).await
+}
 
+async fn update(
+    State(provider): State<Arc<Provider>>,
+    Path(subscription): Path<i64>,
+    headers: HeaderMap,
+    Json(version): Json<i64>,
+) -> Response {
+    serve(provider, Request::Update { subscription, version }, &headers).await
+}
+
+async fn serve(provider: Arc<Provider>, request: Request, headers: &HeaderMap) -> Response {
+    let sent =
+        UNIX_EPOCH + Duration::from_millis(headers[SENT_AT].to_str().unwrap().parse().unwrap());
     let answer = match provider.chance() {
         chance if chance < NEVER => None,
         chance if chance < NEVER + LATE => {
-            tokio::spawn(provider.act_late(request));
+            tokio::spawn(provider.act_late(request, sent));
             None
         }
-        _ => provider.act(request),
+        _ => provider.act(request, sent),
     };
     sleep(LATENCY).await;
     answer.unwrap_or_else(|| (StatusCode::GATEWAY_TIMEOUT, "no answer").into_response())

@@ -22,12 +22,20 @@ pub const WORKER_ENTRY: &str = "outbox::shop::work_as_child";
 
 pub const TABLES: &str = "
     CREATE TABLE orders (id bigint PRIMARY KEY, amount bigint, state text, charge bigint);
-    CREATE TABLE heard (id bigint, state text, status integer, charge bigint)";
+    CREATE TABLE heard (id bigint, state text, status integer, charge bigint);
+    CREATE TABLE wallets AS SELECT id::bigint, 0::bigint AS balance FROM generate_series(0, 9) AS id;
+    CREATE TABLE subscriptions (id bigint PRIMARY KEY, version bigint)";
 
-/// The handler. `heard` keeps all that it is told, for the audit.
+/// The handler, which has no guard of its own. `heard` keeps all that it commits, for the audit.
 const RECORD: &str = "
-    WITH logged AS (INSERT INTO heard VALUES ($1, $2, $3, $4))
-    UPDATE orders SET state = $2, charge = $4 WHERE id = $1 AND state IN ('paying', 'on hold')";
+    WITH logged AS (INSERT INTO heard VALUES ($1, $2, $3, $4)),
+    changed AS (UPDATE orders SET state = $2, charge = $4 WHERE id = $1 RETURNING amount)
+    UPDATE wallets SET balance = balance + amount FROM changed WHERE id = $1 % 10 AND $2 = 'paid'";
+
+/// Its lock on the row keeps the transactions of one subscription from overlapping.
+const NEXT_VERSION: &str = "
+    INSERT INTO subscriptions VALUES ($1, 1)
+    ON CONFLICT (id) DO UPDATE SET version = subscriptions.version + 1 RETURNING version";
 
 const QUIET_PERIOD: Duration = LONGEST_DELAY.saturating_add(Duration::from_millis(100));
 /// Short, since a killed worker's call counts as running for this long. To run out is harmless.
@@ -54,10 +62,12 @@ impl Job {
     async fn client(&self) -> ClientBuilder {
         let journal = patiently(async || PostgresJournal::connect_existing(&self.database).await);
         let client = clients::builder(&self.provider).journal(journal.await);
-        let client = client.retry(fast().attempt_timeout(DEADLINE).deadline(DEADLINE));
+        let client = client
+            .retry(fast().attempt_timeout(DEADLINE).deadline(DEADLINE))
+            .quiet_period(QUIET_PERIOD);
         match self.api {
             Api::Keys => client.contract(Contract::stripe()),
-            Api::Search => client.look_up(find_charge).quiet_period(QUIET_PERIOD),
+            Api::Search => client.look_up(find_charge),
         }
     }
 
@@ -100,7 +110,8 @@ async fn check_out(
     database: &mut tokio_postgres::Client,
     order: i64,
 ) -> Result<(), tokio_postgres::Error> {
-    let amount = 100 + order;
+    let (amount, subscription) = (100 + order, order / 15);
+    let client = client.scoped(format!("tenant-{}", subscription % 4));
     let charge = client.post("/v1/charges").operation(format!("charge/{order}"));
     let charge = charge.json(&json!({ "order": order.to_string(), "amount": amount }));
     let row = charge.queue().context(order.to_string()).encode().unwrap();
@@ -108,6 +119,13 @@ async fn check_out(
     let transaction = database.transaction().await?;
     transaction.execute("INSERT INTO orders VALUES ($1, $2, 'paying')", &[&order, &amount]).await?;
     transaction.execute(Outbox::POSTGRES_INSERT, &[&row]).await?;
+    if order % 3 == 0 {
+        let version: i64 = transaction.query_one(NEXT_VERSION, &[&subscription]).await?.get(0);
+        let update = client.put("/v1/subscriptions/{id}").param("id", subscription).json(&version);
+        let update =
+            update.operation(format!("update/{order}")).queue().in_order(subscription.to_string());
+        transaction.execute(Outbox::POSTGRES_INSERT, &[&update.encode().unwrap()]).await?;
+    }
     if rolls_back(order) { transaction.rollback().await } else { transaction.commit().await }
 }
 
@@ -122,7 +140,7 @@ async fn work_as_child() {
     let client = job.client().await.default_header(WORKER, job.worker).credentials(sign);
     let outbox = patiently(async || Outbox::postgres_existing(&job.database).await).await;
     let pool = job.pool();
-    let worker = client.build().unwrap().worker(outbox).concurrency(16).lease(LEASE);
+    let worker = client.build().unwrap().worker(outbox).all_scopes().concurrency(16).lease(LEASE);
     worker
         .poll_every(Duration::from_millis(100))
         .schedule([100, 300, 1000].map(Duration::from_millis))
@@ -133,7 +151,8 @@ async fn work_as_child() {
 }
 
 async fn record(pool: &Pool, delivery: Delivery) -> Result<(), BoxError> {
-    let order: i64 = delivery.context().ok_or("no order")?.parse()?;
+    let Some(order) = delivery.context() else { return Ok(()) };
+    let order: i64 = order.parse()?;
     let state = match delivery.outcome() {
         Outcome::Applied => "paid",
         Outcome::NotApplied => "declined",
@@ -141,14 +160,15 @@ async fn record(pool: &Pool, delivery: Delivery) -> Result<(), BoxError> {
     };
     let status = delivery.response().map(|response| i32::from(response.status().as_u16()));
     let charge = delivery.response().map(Response::json::<Charge>).and_then(Result::ok);
-    let database = pool.get().await?;
-    let record = database.prepare_cached(RECORD).await?;
-    database.execute(&record, &[&order, &state, &status, &charge.map(|it| it.id)]).await?;
-    Ok(())
+    let mut database = pool.get().await?;
+    let transaction = database.transaction().await?;
+    transaction.execute(Outbox::POSTGRES_ACKNOWLEDGE, &[&delivery.receipt()]).await?;
+    transaction.execute(RECORD, &[&order, &state, &status, &charge.map(|it| it.id)]).await?;
+    Ok(transaction.commit().await?)
 }
 
 async fn find_charge(client: Client, operation: Operation) -> Result<Option<Finding>, BoxError> {
-    let order = operation.name().trim_start_matches("charge/");
+    let Some(order) = operation.name().strip_prefix("charge/") else { return Ok(None) };
     let found = client.get("/v1/charges").query(&[("order", order)]).send().await?;
     let charges: Vec<Charge> = found.error_for_status()?.json()?;
     Ok(Some(match charges.first() {
