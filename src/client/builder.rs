@@ -311,6 +311,7 @@ impl ClientBuilder {
         crate::telemetry::facade::describe();
         let attempt_time = settings.policy.attempt_timeout.min(settings.policy.deadline);
         let transport = Http::new(http, connect_timeout.min(attempt_time * 3 / 4));
+        settings.hidden_headers = transport.default_headers();
         settings.home = base.as_ref().map(|base| Arc::clone(&base.origin));
         settings.pruner =
             settings.journal.as_ref().map(|store| Pruner::new(store, settings.keep_settled));

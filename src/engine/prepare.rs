@@ -230,6 +230,8 @@ fn check_options(options: &Options, class: Class, settings: &Settings) -> Result
     }
     let why = if options.name.is_some() && settings.journal.is_none() {
         "a name needs a journal: give the client a SqliteJournal, or a MemoryJournal to do without a disk"
+    } else if options.name.is_some() && options.job.is_none() && settings.hides_account() {
+        "a secret or account header is set in configure_http, where one account cannot be told from another; set it with bearer_auth or default_header"
     } else if options.job.is_some() && class == Class::Safe {
         "today's contract says that it is not a write"
     } else if options.download && class != Class::Safe {

@@ -1,7 +1,7 @@
 //! Which redirects are followed, and with what (RFC 9110, section 15.4).
 
-use http::Method;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::{HeaderName, HeaderValue, Method};
 use url::Url;
 
 use super::run::Run;
@@ -59,12 +59,15 @@ pub(super) fn follow(
     }
     if target.origin() != url.origin() {
         left_origin = true;
-        let is_harmless = |name: &http::HeaderName| {
-            HARMLESS.iter().any(|start| name.as_str().starts_with(start))
-                && !settings.headers.contains_key(name)
-        };
-        let kept = headers.iter().filter(|(name, _)| is_harmless(name));
+        let is_harmless =
+            |name: &HeaderName| HARMLESS.iter().any(|it| name.as_str().starts_with(it));
+        let own = headers.iter().filter(|(name, _)| !settings.headers.contains_key(*name));
+        let kept = own.filter(|(name, _)| is_harmless(name));
         *headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        // reqwest would add these if they were absent, so they go empty.
+        for name in settings.hidden_headers.iter().filter(|name| !is_harmless(name)) {
+            headers.insert(name, HeaderValue::from_static(""));
+        }
     }
     *url = target;
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::call::Storage;
@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub(crate) defaults: Arc<HeaderMap>,
     pub(crate) headers: HeaderMap,
     pub(crate) secrets: HeaderMap,
+    /// Those that `configure_http` has set, whose values only reqwest has.
+    pub(crate) hidden_headers: Vec<HeaderName>,
     pub(crate) account: Option<Arc<str>>,
     /// What the journal said when it was last asked.
     pub(crate) accounts: Arc<RwLock<Accounts>>,
@@ -63,6 +65,7 @@ impl Default for Settings {
             home: None,
             base: Arc::default(),
             defaults: Arc::default(),
+            hidden_headers: Vec::new(),
             account: None,
             accounts: Arc::default(),
             has_declared: false.into(),
@@ -123,6 +126,15 @@ impl Settings {
             }
         }
         caller
+    }
+
+    /// Whether the account is chosen by a header that no record can be compared by.
+    pub(super) fn hides_account(&self) -> bool {
+        let (roles, any) = (&self.contract.roles, HeaderValue::from_static(""));
+        let chooses = |name| roles.is_secret(name, &any) || roles.is_account(name, &any);
+        let mut hidden = self.hidden_headers.iter();
+        self.account.is_none()
+            && hidden.any(|name| !self.defaults.contains_key(name) && chooses(name))
     }
 
     pub(super) fn is_home(&self, origin: &str) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderName;
 
 use super::{FaultWithCause, Head, Progress, ReplyBody, SendError, Transport, failure, outgoing};
 use crate::types::request::Request;
@@ -40,6 +41,14 @@ impl Http {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(connect_timeout);
         Self(builder.build().map_err(Arc::new))
+    }
+
+    /// The names of the headers that reqwest adds to any request that lacks them. Only its `Debug`
+    /// tells them, with one on each line.
+    pub(crate) fn default_headers(&self) -> Vec<HeaderName> {
+        let shown = self.0.as_ref().map(|client| format!("{client:#?}")).unwrap_or_default();
+        let lines = shown.lines().map(str::trim).skip_while(|line| *line != "default_headers: {");
+        lines.skip(1).map_while(|line| line.split('"').nth(1)?.parse().ok()).collect()
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {

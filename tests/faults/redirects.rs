@@ -107,6 +107,30 @@ async fn read_takes_no_credentials_or_default_headers_to_another_origin() {
 }
 
 #[tokio::test]
+async fn headers_from_configure_http_stay_at_home_and_name_no_account() {
+    let elsewhere = redirecting(302, "/moved").await;
+    let server = redirecting(302, &format!("{}/charges", elsewhere.url())).await;
+    let mut headers = http::HeaderMap::new();
+    for name in ["authorization", "x-pass", "cookie", "accept-language"] {
+        headers.insert(name, r#"},"x": hunter2"#.parse().unwrap());
+    }
+    headers.get_mut("authorization").unwrap().set_sensitive(true);
+    let client = keyed(server.url()).configure_http(|http| http.default_headers(headers));
+    let client = client.build().unwrap();
+
+    assert_eq!(client.get("/charges").send().await.unwrap().text(), "arrived");
+    let refused =
+        stopped(charge(&client).send().await, Outcome::NotApplied, ErrorKind::InvalidRequest);
+
+    for name in ["authorization", "x-pass", "cookie"] {
+        assert_eq!(header_values(&server, name), [r#"},"x": hunter2"#], "{name}");
+        assert_eq!(header_values(&elsewhere, name), [""; 2], "{name}");
+    }
+    assert_ne!(header_values(&elsewhere, "accept-language"), [""; 2]);
+    assert!(refused.to_string().contains("bearer_auth or default_header"), "{refused}");
+}
+
+#[tokio::test]
 async fn read_keeps_its_credentials_at_home() {
     let server = redirecting(301, "/moved").await;
     let client = builder(server.url()).bearer_auth("token").build().unwrap();
