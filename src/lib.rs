@@ -86,14 +86,13 @@ pub use url::Url;
 
 #[cfg(feature = "async-stripe")]
 pub use self::adapters::StripeError;
-#[cfg(any(feature = "async-stripe", feature = "middleware", feature = "tower"))]
-pub use self::adapters::{OperationName, with_operation};
 pub use self::admin::{Admin, Operations, Stats};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::admin::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::client::Queued;
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};
+pub use self::client::{OperationName, with_operation};
 pub use self::contract::{Contract, KeyRule, Mode, Preset, ReplyRule, WaitUnit, WhenAbsent};
 #[cfg(feature = "encryption")]
 pub use self::crypto::KeyRing;

@@ -5,18 +5,18 @@ use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::time::{Instant, timeout};
 
-use super::name::{OperationName, send_as};
 use crate::types::invalid::BadRequest;
-use crate::{BoxError, Error, RequestBuilder, Response, RetryPolicy};
+use crate::{BoxError, Error, OperationName, RequestBuilder, Response, RetryPolicy};
 
 const MAX_BODY: usize = 64 << 20;
 
 pub(super) async fn send(
     name: Option<OperationName>,
-    request: RequestBuilder,
+    mut request: RequestBuilder,
     body: impl Body<Error: Into<BoxError>>,
     policy: RetryPolicy,
 ) -> Result<Response, Error> {
+    request.offer_name(name);
     let began = Instant::now();
     let too_slow = || BadRequest::new("reading its body took the whole deadline");
     let body = timeout(policy.deadline, read(body)).await.unwrap_or_else(|_| Err(too_slow()));
@@ -27,7 +27,7 @@ pub(super) async fn send(
         // Still the client's to report: an earlier call under this name may have been sent.
         Err(problem) => request.invalid(problem),
     };
-    send_as(name, request).await
+    request.send().await
 }
 
 async fn read(body: impl Body<Error: Into<BoxError>>) -> Result<Bytes, BadRequest> {

@@ -9,9 +9,9 @@ use reqwest::dns::{Name, Resolve, Resolving};
 use reqwest::{Proxy, ResponseBuilderExt};
 use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
 
-use super::{OperationName, buffered};
+use super::buffered;
 use crate::types::invalid::BadRequest;
-use crate::{Client, Error, Response, RetryPolicy};
+use crate::{Client, Error, OperationName, Response, RetryPolicy};
 
 impl Client {
     /// A reqwest-middleware client that runs `layers` in order, and then sends through this client.
@@ -82,7 +82,7 @@ impl Middleware for LastLayer {
         extensions: &mut Extensions,
         _: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let name = extensions.get().cloned().or_else(OperationName::current);
+        let name = extensions.get::<OperationName>().cloned();
         let (headers, body) = (mem::take(request.headers_mut()), request.body_mut().take());
         let mut call = self
             .0

@@ -5,12 +5,10 @@
 mod buffered;
 #[cfg(feature = "middleware")]
 mod middleware;
-mod name;
 #[cfg(feature = "async-stripe")]
 mod stripe;
 #[cfg(feature = "tower")]
 mod tower;
 
-pub use self::name::{OperationName, with_operation};
 #[cfg(feature = "async-stripe")]
 pub use self::stripe::StripeError;

@@ -10,7 +10,6 @@ use stripe_client_core::{
 };
 use stripe_shared::ApiErrors;
 
-use super::name::{OperationName, send_as};
 use crate::types::response::CallReport;
 use crate::{Client, Error, ErrorKind, Outcome, Response};
 
@@ -59,7 +58,7 @@ impl StripeClient for Client {
         if let Some(timeout) = config.timeout {
             policy = policy.attempt_timeout(timeout);
         }
-        let sent = send_as(OperationName::current(), call.retry(policy)).await;
+        let sent = call.retry(policy).send().await;
         Ok(sent.and_then(Response::error_for_status).map_err(StripeError::new)?.bytes().clone())
     }
 }

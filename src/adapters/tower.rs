@@ -7,8 +7,8 @@ use futures_util::future::BoxFuture;
 use http_body::Body;
 use http_body_util::Full;
 
-use super::{OperationName, buffered};
-use crate::{BoxError, Client, Error};
+use super::buffered;
+use crate::{BoxError, Client, Error, OperationName};
 
 /// The last service of a stack. A URI without a host is appended to the base URL.
 ///
@@ -38,8 +38,6 @@ where
             self.request(head.method, head.uri.to_string()).headers(head.headers).written_by_sdk();
         let policy = request.policy();
         Box::pin(async move {
-            // Beneath tower's `Buffer`, `call` runs in another task, but this in the caller's.
-            let name = name.or_else(OperationName::current);
             let response = buffered::send(name, request, body, policy).await?;
             Ok(buffered::reply(response).map(Full::new))
         })

@@ -30,6 +30,8 @@ impl ClientBuilder {
         retry(policy: impl Into<RetryPolicy>);
         bearer_auth(token: impl Display);
         basic_auth(user: impl Display, password: Option<impl Display>);
+        account(id: impl AsRef<str>);
+        random_keys();
         default_header(name: impl TryInto<HeaderName>, value: impl TryInto<HeaderValue>);
         user_agent(value: impl TryInto<HeaderValue>);
         connect_timeout(timeout: Duration);

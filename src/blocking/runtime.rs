@@ -8,6 +8,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
+use crate::client::name;
+
 /// It runs between calls too. Otherwise nothing would notice that a server has closed an idle
 /// connection, and the next write would go out on it and end in doubt.
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
@@ -52,6 +54,7 @@ where
         return tokio::task::block_in_place(|| runtime.block_on(future));
     }
     // Tokio panics if a thread that runs one runtime waits for another.
+    let future = name::within(name::OperationName::current(), future);
     let future = future.in_current_span().with_current_subscriber();
     let waited = thread::scope(|scope| scope.spawn(|| runtime.block_on(future)).join());
     waited.unwrap_or_else(|payload| panic::resume_unwind(payload))

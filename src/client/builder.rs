@@ -4,11 +4,13 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::header::USER_AGENT;
 use http::{HeaderName, HeaderValue};
 
 use super::Client;
 use super::look_up::LookUp;
+use super::name;
 use super::target::Target;
 use crate::contract::KeyPlace;
 use crate::engine::credentials::CredentialSource;
@@ -132,7 +134,9 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
     {
-        let source = CredentialSource::new(Box::new(move |request| Box::pin(callback(request))));
+        // A token that it fetches is no part of the operation.
+        let ask = move |request| name::within(None, callback(request)).boxed();
+        let source = CredentialSource::new(Box::new(ask));
         self.settings.credentials = Some(source);
         self
     }
@@ -233,9 +237,9 @@ impl ClientBuilder {
 
     /// Changes the underlying reqwest client, for proxies, certificates and the like.
     ///
-    /// Its retries, redirects and connect timeout are overridden afterwards. Set headers with
-    /// [`default_header`](Self::default_header) rather than here, where they would go to every
-    /// origin and be no part of the operation.
+    /// Its retries, redirects and connect timeout are overridden afterwards. Headers belong in
+    /// [`default_header`](Self::default_header): with a secret or account header set here, and no
+    /// [`account`](Self::account), a named call is refused.
     ///
     /// Two defaults differ from reqwest's, and may be changed here. A connection is dropped after
     /// one idle second (`pool_idle_timeout`), so that the server's own close cannot cross a write;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::name;
 use super::target::Target;
 use super::{Client, ClientBuilder};
 use crate::engine::Engine;
@@ -75,7 +76,9 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Option<Finding>, BoxError>> + Send + 'static,
     {
-        let ask = move |client, operation| Box::pin(callback.clone()(client, operation)) as Answer;
+        let ask = move |client, operation| {
+            Box::pin(name::within(None, callback.clone()(client, operation))) as Answer
+        };
         self.look_up = Some(LookUp(Box::new(ask)));
         self
     }

@@ -6,6 +6,7 @@ mod deliver;
 mod download;
 mod form;
 mod look_up;
+pub(crate) mod name;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod queued;
 mod records;
@@ -23,6 +24,7 @@ use http::Method;
 
 pub use self::builder::ClientBuilder;
 pub use self::download::Download;
+pub use self::name::{OperationName, with_operation};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::queued::Queued;
 pub use self::recovered::Recovered;

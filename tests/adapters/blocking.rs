@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use onceward::blocking::{Client, ClientBuilder, block_on};
-use onceward::testing::ServerFault;
+use onceward::testing::{ServerFault, TestServer};
 use onceward::{Contract, Credentials, ErrorKind, Finding, MemoryJournal, Outbox, Outcome, http};
 
 use crate::charges::*;
@@ -164,4 +164,18 @@ fn an_outbox_handler_may_make_a_blocking_call() {
     block_on(worker.drain()).unwrap();
 
     assert_eq!(count(&server), Count { requests: 2, effects: 2 });
+}
+
+#[tokio::test]
+async fn name_from_outside_and_a_declared_account_hold_for_a_blocking_call() {
+    let (server, journal) = (TestServer::start().await, onceward::MemoryJournal::new());
+
+    for secret in ["old", "new"] {
+        let client = builder(server.url()).contract(Contract::stripe()).journal(&journal);
+        let client = client.bearer_auth(secret).account("shop").random_keys().build().unwrap();
+        let charge = async { client.post("/v1/charges").send() };
+        assert!(onceward::with_operation("charge/1", charge).await.unwrap().is_success());
+    }
+
+    assert_eq!(server.requests().len(), 1);
 }

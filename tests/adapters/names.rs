@@ -169,3 +169,37 @@ async fn recovery_resumes_a_write_whose_token_the_sdk_set_only_if_it_is_the_clie
         }
     }
 }
+
+#[tokio::test]
+async fn clients_own_write_takes_the_name_unless_it_has_one() {
+    let server = TestServer::start().await;
+    let client = keyed(server.url()).build().unwrap();
+
+    for _ in 0..2 {
+        let sent = with_operation(NAME, client.post("/charges").send()).await;
+        assert_eq!(sent.unwrap().text(), answer(1));
+    }
+    let other = with_operation(NAME, client.post("/charges").operation("other").send()).await;
+
+    assert_eq!((other.unwrap().text(), server.effects()), (answer(2), 2));
+}
+
+#[tokio::test]
+async fn key_that_an_sdk_made_up_is_no_name_so_recovery_leaves_it() {
+    for adapter in ADAPTERS {
+        let server = server_with([ServerFault::LoseRequest]).await;
+        let client = keyed(server.url()).retry(fast().max_attempts(1)).build().unwrap();
+        let under_key = |key: &str| {
+            let mut request = post(server.url(), "amount=2000");
+            request.headers_mut().insert("idempotency-key", key.parse().unwrap());
+            adapter.send(&client, request)
+        };
+        failed(&under_key("sdk-retry-f81d4fae").await, Outcome::Unknown);
+        under_key("sdk-retry-7dec11d0").await.unwrap();
+
+        let recovered = client.recover().older_than(Duration::ZERO).await.unwrap();
+
+        assert_eq!((recovered.applied(), recovered.needs_decision()), (0, 1), "{adapter:?}");
+        assert_eq!(count(&server), REPEATED_ONCE);
+    }
+}

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use self::content::Content;
 use super::Client;
+use super::OperationName;
 use super::form::{self, Encoded};
 use super::target::{Target, check_length, check_path};
 use super::template::Template;
@@ -202,6 +203,19 @@ impl RequestBuilder {
         self
     }
 
+    /// A name from outside is for a write, by the contract, that has none of its own.
+    pub(crate) fn offer_name(&mut self, name: Option<OperationName>) {
+        let Some(OperationName(name)) = name.filter(|_| self.options.name.is_none()) else {
+            return;
+        };
+        let is_read =
+            self.target.as_ref().map_or(self.method.is_safe(), |Target { url, origin }| {
+                let contract = self.client.engine.settings.contract_for(origin);
+                contract.classify(&self.method, url.path()) == Class::Safe
+            });
+        self.options.name = (!is_read).then_some(name);
+    }
+
     fn storage(&mut self) -> &mut Storage {
         self.options.storage.get_or_insert(self.client.engine.settings.storage)
     }
@@ -228,13 +242,6 @@ impl RequestBuilder {
     pub(crate) fn written_by_sdk(mut self) -> Self {
         self.options.from_sdk = true;
         self
-    }
-
-    /// By the contract, which may know better than the method.
-    pub(crate) fn is_read(&self) -> bool {
-        let Ok(Target { url, origin }) = &self.target else { return self.method.is_safe() };
-        let contract = self.client.engine.settings.contract_for(origin);
-        contract.classify(&self.method, url.path()) == Class::Safe
     }
 
     /// Has `send` report `problem` as it does any other mistake in the request.

@@ -2,6 +2,7 @@
 
 use super::RequestBuilder;
 use super::content::Content;
+use crate::client::OperationName;
 use crate::engine::{Call, Finished};
 use crate::types::body::Body;
 use crate::types::invalid::BadRequest;
@@ -45,6 +46,7 @@ impl RequestBuilder {
     fn execute(mut self) -> impl Future<Output = Result<Finished<reqwest::Response>, Error>> {
         Box::pin(async move {
             let started = Tokio.now();
+            self.offer_name(OperationName::current());
             if let Content::OnDisk(_) = self.content {
                 Box::pin(self.measure_files()).await;
             }
