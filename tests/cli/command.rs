@@ -20,6 +20,7 @@ pub fn onceward(args: &[&str]) -> Command {
         .env_remove("TOKEN")
         .env_remove("ONCEWARD_JOURNAL")
         .env_remove("ONCEWARD_OUTBOX")
+        .env_remove("ONCEWARD_CONFIG")
         .env_remove("ONCEWARD_KEYS")
         .stdin(Stdio::null())
         .kill_on_drop(true);

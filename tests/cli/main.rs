@@ -14,3 +14,4 @@ mod send;
 #[path = "../support/mod.rs"]
 mod support;
 mod verify;
+mod worker;

@@ -178,3 +178,34 @@ async fn failure_to_print_does_not_change_the_code() {
         }
     }
 }
+
+#[tokio::test]
+async fn another_secret_gets_the_stored_answer_only_in_the_same_account_and_mode() {
+    let account = ["--account", "shop"];
+    for (arguments, token, code, said) in [
+        (&[][..], "sk_live_1", 3, "test credential"),
+        (&account, "sk_live_1", 3, "test credential"),
+        (&[], "sk_test_2", 3, "onceward same-account"),
+        (&account, "sk_test_2", 0, "the journal has the answer"),
+    ] {
+        let job = Job::new().await;
+        assert_eq!(job.run(arguments).await.code, 0);
+
+        let ran = finish(job.command().args(arguments).env("TOKEN", token)).await;
+
+        ran.assert_error(code, said);
+        assert_eq!((ran.stdout.is_empty(), job.server.requests().len()), (code != 0, 1));
+    }
+}
+
+#[tokio::test]
+async fn run_with_a_new_journal_charges_nothing_and_says_why() {
+    let job = Job::new().await;
+    assert_eq!(job.run(&["-d", "amount=2000"]).await.code, 0);
+    let job = Job { journal: JournalFile::new(), ..job };
+
+    let ran = job.run(&["-d", "amount=2000", "--create"]).await;
+
+    ran.assert_error(3, "another journal");
+    assert_eq!((job.server.requests().len(), job.server.effects()), (2, 1));
+}

@@ -1,11 +1,13 @@
 //! Arguments that several commands share.
 
+use std::path::Path;
 use std::time::Duration;
 use std::{env, fmt};
 
 use onceward::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use onceward::{Contract, Method, Url};
-use serde_json::json;
+
+pub const USER_AGENT: &str = concat!("onceward/", env!("CARGO_PKG_VERSION"));
 
 /// The command cannot be run as it was given. It exits with 2, as clap's own errors do.
 #[derive(Debug, thiserror::Error)]
@@ -31,27 +33,34 @@ pub struct ContractArgs {
 
 impl ContractArgs {
     pub fn load(&self) -> Result<Contract, UsageError> {
-        let name = &self.contract;
-        if name.contains('.') || name.contains(std::path::is_separator) {
-            return match self.retention {
-                None => Contract::from_file(name).map_err(UsageError::new),
-                Some(_) => {
-                    Err(UsageError::new("--retention is for presets; a file states its own"))
-                }
-            };
-        }
-        Contract::preset(name, self.retention).map_err(|error| {
-            let works_with = |retention| Contract::preset(name, retention).is_ok();
-            let remedy = if works_with(None) {
-                "leave out --retention"
-            } else if works_with(Some(Duration::MAX)) {
-                "give it with --retention"
-            } else {
-                "for a file, write ./NAME"
-            };
-            UsageError::new(format_args!("{error}; {remedy}"))
-        })
+        contract(&self.contract, self.retention, "--retention", Path::new(""))
+            .map_err(UsageError::new)
     }
+}
+
+/// `name` is a preset, or a file in `directory`. `option` is how the user gives a retention.
+pub fn contract(
+    name: &str,
+    retention: Option<Duration>,
+    option: &str,
+    directory: &Path,
+) -> Result<Contract, String> {
+    if name.contains('.') || name.contains(std::path::is_separator) {
+        return match retention {
+            None => Contract::from_file(directory.join(name)).map_err(|error| error.to_string()),
+            Some(_) => Err(format!("{option} is for presets; a file states its own")),
+        };
+    }
+    Contract::preset(name, retention).map_err(|error| {
+        let works_with = |retention| Contract::preset(name, retention).is_ok();
+        if works_with(None) {
+            format!("{error}; leave out {option}")
+        } else if works_with(Some(Duration::MAX)) {
+            format!("{error}; give it with {option}")
+        } else {
+            format!("{error}; for a file, write ./NAME")
+        }
+    })
 }
 
 /// A token is never an argument, which every user of the machine could read.
@@ -86,13 +95,20 @@ impl TokenArgs {
     }
 }
 
+/// In any letter case, but for `M`, which humantime would take for months.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    if text.split(|char: char| !char.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(format!("in {text:?}, M is unclear: write m for minutes, or count days"));
+    }
+    humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|error| {
+        format!("{text:?} is not a time such as \"30s\", \"24h\" or \"7d\": {error}")
+    })
+}
+
 pub fn retention(text: &str) -> Result<Duration, String> {
-    // What a contract file would refuse is refused here too.
-    serde_json::from_value::<Contract>(json!({"key": {"retention": text}}))
-        .map_err(|error| error.to_string())?;
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("a key that is kept for no time protects nothing".to_owned()),
-        parsed => parsed.map_err(|error| error.to_string()),
+    match duration(text)? {
+        Duration::ZERO => Err("a key that is kept for no time protects nothing".to_owned()),
+        retention => Ok(retention),
     }
 }
 
@@ -105,7 +121,7 @@ pub fn url(text: &str) -> Result<Url, String> {
     if !matches!(url.scheme(), "http" | "https") {
         Err("it must start with http:// or https://".to_owned())
     } else if !url.username().is_empty() || url.password().is_some() {
-        Err("give credentials with --token-env, not in the URL".to_owned())
+        Err("give credentials by a variable, not in the URL".to_owned())
     } else {
         Ok(url)
     }

@@ -11,6 +11,7 @@ mod output;
 mod presets;
 mod send;
 mod verify;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ enum Command {
     Presets(presets::Presets),
     Send(Box<send::Send>),
     Verify(Box<verify::Verify>),
+    Worker(worker::Work),
     #[command(flatten)]
     Journal(journal::Command),
 }
@@ -43,6 +45,7 @@ impl Command {
             Self::Presets(command) => command.run(),
             Self::Send(command) => Ok(command.run().await),
             Self::Verify(command) => command.run().await,
+            Self::Worker(command) => command.run().await,
             Self::Journal(command) => command.run().await,
         }
     }

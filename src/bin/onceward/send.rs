@@ -26,8 +26,7 @@ pub struct Send {
     #[arg(long, value_name = "FILE|URL", env = "ONCEWARD_JOURNAL", hide_env_values = true)]
     journal: PathBuf,
 
-    /// Make the journal if there is none. Leave it out of scripts: a mistyped path would forget
-    /// every name
+    /// Make the journal if there is none. Without this, a mistyped path is an error
     #[arg(long)]
     create: bool,
 
@@ -41,7 +40,11 @@ pub struct Send {
     #[arg(long)]
     name: String,
 
-    /// The account or tenant within which the name holds
+    /// Any id for the account. While it stays the same, a new secret may finish what the old began
+    #[arg(long, value_name = "ID")]
+    account: Option<String>,
+
+    /// The tenant within which the name holds
     #[arg(long, value_name = "ID")]
     scope: Option<String>,
 
@@ -52,11 +55,11 @@ pub struct Send {
     form: FormArgs,
 
     /// The time for one attempt; 30s by default
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     attempt_timeout: Option<Duration>,
 
     /// The time for all attempts and waits; 90s by default
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     deadline: Option<Duration>,
 
     /// Where to send the request
@@ -101,6 +104,9 @@ impl Send {
             .contract(self.contract.load()?)
             .retry(self.policy())
             .on_attempt(|attempt| output::note(attempt));
+        if let Some(account) = &self.account {
+            client = client.account(account);
+        }
         for (name, value) in credentials {
             client = client.default_header(name, value);
         }

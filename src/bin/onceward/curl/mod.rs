@@ -40,7 +40,7 @@ pub struct RequestArgs {
     cookie: Option<String>,
 
     /// The User-Agent header
-    #[arg(short = 'A', long, value_name = "NAME", default_value = concat!("onceward/", env!("CARGO_PKG_VERSION")))]
+    #[arg(short = 'A', long, value_name = "NAME", default_value = args::USER_AGENT)]
     user_agent: String,
 
     /// The Referer header
