@@ -41,6 +41,8 @@ pub async fn client(url: &str, token: &str, journal: &Path) -> Result<ClientBuil
         .contract(Contract::stripe())
         .journal(SqliteJournal::open(journal).await?)
         .bearer_auth(token)
+        // So that a rotated secret may finish what the old one began.
+        .account("shop")
         .on_attempt(print_attempt))
 }
 

@@ -13,7 +13,7 @@ mod checkout;
 mod gateway;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -76,26 +76,28 @@ async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 async fn demonstrate(charge: &NewCharge) -> anyhow::Result<()> {
     let directory = tempfile::tempdir()?;
     let journal = directory.path().join("payments.db");
-    let scenes = [
-        (
-            "The gateway takes a charge and loses the reply. The route is keyed, so a repeat is safe:",
-            Contract::stripe(),
-            "order-8812",
-        ),
-        (
-            "\nThe same fault on an undeclared route, where a repeat could charge twice:",
-            Contract::http(),
-            "order-8813",
-        ),
-    ];
-    for (title, contract, order) in scenes {
-        println!("{title}");
-        let gateway = Gateway::start().await;
-        let client = checkout::client(gateway.url(), "sk_test_demo", &journal).await?;
+    let pay = async |gateway: &Gateway, journal: &Path, contract| {
+        let client = checkout::client(gateway.url(), "sk_test_demo", journal).await?;
         let client = client.contract(contract).configure_http(|http| http.no_proxy()).build()?;
-        report(checkout::pay(&client, order, charge).await);
+        report(checkout::pay(&client, "order-8812", charge).await);
         gateway.print_books();
-    }
+        anyhow::Ok(())
+    };
+
+    println!(
+        "The gateway takes a charge and loses the reply. The route is keyed, so a repeat is safe:"
+    );
+    let gateway = Gateway::start().await;
+    pay(&gateway, &journal, Contract::stripe()).await?;
+
+    println!(
+        "\nThe journal is lost, as in a container without a volume, and the call is made again:"
+    );
+    let empty_journal = directory.path().join("empty.db");
+    pay(&gateway, &empty_journal, Contract::stripe()).await?;
+
+    println!("\nA lost reply on an undeclared route, where a repeat could charge twice:");
+    pay(&Gateway::start().await, &journal, Contract::http()).await?;
     Ok(())
 }
 

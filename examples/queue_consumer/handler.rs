@@ -83,6 +83,9 @@ async fn charge(client: &Client, Message { id, order, amount }: &Message) -> Rec
 
 /// Whether every later delivery would end the same way.
 fn is_lasting(kind: ErrorKind) -> bool {
-    use ErrorKind::{Expired, InvalidRequest, Mismatch, NotRepeatable, RequestNotStored};
-    matches!(kind, Expired | InvalidRequest | Mismatch | NotRepeatable | RequestNotStored)
+    use ErrorKind::*;
+    matches!(
+        kind,
+        Expired | InvalidRequest | Mismatch | NotRepeatable | RequestNotStored | SentElsewhere
+    )
 }

@@ -38,9 +38,10 @@ async fn payment_demo_charges_once_and_then_shows_an_unknown_outcome() {
 
     let key = &output.split_once(", key ").unwrap().1[..36];
     let keyed = ["attempt 1: connection lost", key, "waiting", "attempt 2: 200", key, "Charged"];
+    let lost = ["journal is lost", key, "Unknown", "another journal", "requests 3, charges 1"];
     let undeclared = ["undeclared", "attempt 1: connection lost, key none", "Unknown"];
     let books = (["requests 2, charges 1"], ["requests 1, charges 1"]);
-    assert_in_order(&output, &[&keyed[..], &books.0, &undeclared, &books.1].concat());
+    assert_in_order(&output, &[&keyed[..], &books.0, &lost, &undeclared, &books.1].concat());
 }
 
 #[tokio::test]

@@ -34,6 +34,7 @@ mod params;
 mod paths;
 #[cfg(feature = "rate-limit")]
 mod rate_limit;
+mod readme;
 mod redirects;
 mod reply_rules;
 mod restarts;
