@@ -208,7 +208,9 @@ impl Table for PostgresTable {
         }
         let has_key =
             updates.iter().any(|it| matches!(it.change, Change::Remove { has_key: true }));
-        statements.extend(has_key.then(|| (LOCK_ORDER_KEYS, vec![])));
+        if has_key {
+            statements.extend([(LIFT_LOCK_LIMIT, vec![]), (LOCK_ORDER_KEYS, vec![])]);
+        }
         statements.extend(changes(updates, token, has_key));
         let commit = if has_key { Commit::Synced } else { Commit::Relaxed };
         Box::pin(async move {

@@ -111,6 +111,9 @@ pub(super) const RENEW: &str = "
 pub(super) const LIMIT_TRIGGERS: &str =
     "SELECT set_config('lock_timeout', '1s', true), set_config('statement_timeout', '10s', true)";
 
+/// Or waiting for another worker's lock would count as a receipt that is refused.
+pub(super) const LIFT_LOCK_LIMIT: &str = "SELECT set_config('lock_timeout', '0', true)";
+
 pub(super) const RECORD: &str = "SELECT onceward_outbox_record($1::json)";
 
 pub(super) const REMOVE: &str = "
