@@ -50,11 +50,10 @@ pub(crate) struct Details<'a> {
 }
 
 impl Hearing {
-    /// `only_row` is for what is news of one row, and not of its name.
-    pub(crate) fn mark(name: &RecordId, context: Option<&str>, only_row: Option<RowId>) -> String {
+    pub(crate) fn mark(name: &RecordId, context: Option<&str>) -> String {
         let mut hasher = name.hasher("onceward outcome");
         hasher.field([u8::from(context.is_some())]).field(context.unwrap_or_default());
-        hex::encode(&hasher.field(only_row.unwrap_or(0).to_le_bytes()).finish().0[..16])
+        hex::encode(&hasher.finish().0[..16])
     }
 
     /// The rule of both databases' acknowledging statements. An ending follows an `Unknown`. Else

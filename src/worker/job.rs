@@ -156,7 +156,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
 
     async fn ended(&self, stepped: Stepped, row: &Row, may_be_heard: bool) -> Report {
         let (stored, quiet_in) = (&self.ticket.row, stepped.quiet_in);
-        let delivery = self.delivery(stepped, row, false);
+        let delivery = self.delivery(stepped, row);
         let outcome = delivery.outcome();
         let mut unheard = stored.progress.after_attempt(RowState::Unheard, None);
         // However long the request waited, the handler starts from the shortest wait.
@@ -206,8 +206,10 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
             return self.retry(next, self.because(stuck, cause)).into();
         }
         tracing::warn!(onceward.operation = &*stored.name.name, cause, "a queued request is stuck");
-        let delivery = self.delivery(stepped, row, obstacle == Obstacle::Mismatch);
-        let receipt = match self.tell(delivery, true).await {
+        // A mismatch is told whatever has been heard of its name. Acknowledging it still fails after
+        // an ending with its context, so that it cannot overwrite that.
+        let may_be_heard = obstacle != Obstacle::Mismatch;
+        let receipt = match self.tell(self.delivery(stepped, row), may_be_heard).await {
             Ok(receipt) => receipt,
             Err(why) => {
                 warn(&stored.name, &why);
@@ -252,12 +254,11 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         }
     }
 
-    /// A mismatch is news of this row, whatever has been heard of its name.
-    fn delivery(&self, stepped: Stepped, row: &Row, is_mismatch: bool) -> Delivery {
+    fn delivery(&self, stepped: Stepped, row: &Row) -> Delivery {
         let (run, stored, result) = (self.run, &self.ticket.row, stepped.result);
         let (settings, context) = (&run.engine.settings, row.content.context.as_deref());
         let hearing = Hearing {
-            mark: Hearing::mark(&stored.name, context, is_mismatch.then_some(stored.id)),
+            mark: Hearing::mark(&stored.name, context),
             generation: stepped.generation.map_or(0, |it| it.0),
             job: stored.id,
             newest_job: stored.newest_id,

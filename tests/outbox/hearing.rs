@@ -19,6 +19,7 @@ on_both_stores! {
     a_name_queued_twice_is_heard_once_for_each_context_even_after_pruning,
     a_name_that_was_freed_is_heard_again,
     unknown_is_acknowledged_once_and_never_after_the_ending,
+    a_mismatch_overwrites_no_ending_and_is_news_under_another_context,
     a_worker_that_stalls_while_telling_unknown_tells_the_ending_last,
     the_table_has_each_ending_and_each_unknown,
     the_table_obeys_store_answer_and_keep_settled,
@@ -167,6 +168,19 @@ async fn unknown_is_acknowledged_once_and_never_after_the_ending(fixture: Fixtur
     assert_eq!(fixture.outcomes().await, ["a unknown", "a applied"]);
     fixture.database.run("DELETE FROM onceward_outbox_marks").await;
     assert_eq!([hear(&ending).await, hear(&unknown).await], [true, false]);
+}
+
+async fn a_mismatch_overwrites_no_ending_and_is_news_under_another_context(fixture: Fixture) {
+    let client = fixture.client();
+    open_wallet(&fixture).await;
+    for (amount, context, commits) in [("2000", "x", 1), ("5000", "x", 1), ("5000", "y", 2)] {
+        let queued = charge(&client, "a").body(amount).queue().context(context);
+        fixture.database.commit([queued.encode().unwrap()]).await;
+        crediting(&fixture, &client).drain().await.unwrap();
+        assert_eq!(fixture.database.count("credits").await, commits);
+    }
+    assert_eq!(fixture.outcomes().await, ["a applied", "a unknown"]);
+    assert_eq!(fixture.outbox.backlog().await.unwrap()[0].needs_attention(), 2);
 }
 
 async fn a_worker_that_stalls_while_telling_unknown_tells_the_ending_last(fixture: Fixture) {

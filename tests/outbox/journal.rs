@@ -170,7 +170,7 @@ async fn a_mismatch_stays_listed_until_it_is_discarded_and_is_never_the_others_e
         fixture.drain(&client).await;
     }
     fixture.drain_later(&client).await;
-    assert_eq!(fixture.outcomes().await, ["a applied", "a unknown"]);
+    assert_eq!(fixture.outcomes().await, ["a applied"]);
     assert_eq!(fixture.heard.take()[1].error().unwrap().kind(), ErrorKind::Mismatch);
     let row = fixture.only_row().await;
     assert_eq!((row.state(), row.obstacle()), (RowState::Stuck, Some(Obstacle::Mismatch)));

@@ -272,6 +272,7 @@ async fn waiting_rows_are_never_read_whatever_the_statistics_say(mut fixture: Fi
         client.cancel(&fixture.outbox, format!("{round}/49")).await.unwrap();
         let worker = fixture.worker(&client).concurrency(4).schedule([MOMENT]).lease(HOUR);
         while_running(worker, fixture.heard.at_least(50 * (round + 1))).await;
+        assert!(fixture.outbox.rows().needing_attention().next().await.is_none());
         fixture.outbox = idle.clone();
 
         let read = rows_read(schema(&fixture), &name).await - before;

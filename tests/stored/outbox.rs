@@ -140,8 +140,15 @@ async fn write_the_postgres_fixture() {
     let database = AppDatabase::postgres().await.expect("this needs PostgreSQL");
     write(&database).await;
     let AppDatabase::Postgres(schema) = &database else { unreachable!() };
-    let dump = "SELECT string_agg(format(E'SELECT onceward_outbox_insert(%L);\\n', request), '' ORDER BY id)
-                FROM onceward_outbox_requests";
+    let columns =
+        "queued, first_due, valid_from, due, deadline, state, reason, attempts, step, told";
+    let dump = &format!(
+        "SELECT string_agg(format(
+             E'SELECT onceward_outbox_insert(%L);\\n'
+             'UPDATE onceward_outbox_jobs SET ({columns}) = (%L, %L, %L, %L, %L, %L, %L, %L, %L, %L) WHERE id = %s;\\n',
+             request, {columns}, id), '' ORDER BY id)
+         FROM onceward_outbox_jobs JOIN onceward_outbox_requests USING (id)"
+    );
     let rows: String = schema.sql.query_one(dump, &[]).await.unwrap().get(0);
     let sql = [Outbox::POSTGRES_SCHEMA, &rows].join("\n");
     keep(&format!("outbox_postgres_{CURRENT_FORMAT}.sql"), sql.as_bytes());
