@@ -43,7 +43,7 @@
 //! `deflate` and `zstd`. `blocking` is the client without async, and `middleware`, `tower` and
 //! `async-stripe` put it beneath other libraries. `encryption` encrypts the journal and the outbox.
 //! `metrics` reports to the crate of that name, and `opentelemetry` links a queued request's
-//! delivery to the span that queued it.
+//! delivery to the span that queued it. `ui` is the operator's page.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
@@ -75,6 +75,8 @@ mod telemetry;
 pub mod testing;
 mod transport;
 mod types;
+#[cfg(all(feature = "ui", any(feature = "sqlite", feature = "postgres")))]
+pub mod ui;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod worker;
 
@@ -86,9 +88,12 @@ pub use url::Url;
 
 #[cfg(feature = "async-stripe")]
 pub use self::adapters::StripeError;
-pub use self::admin::{Admin, Operations, Stats};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::admin::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
+pub use self::admin::{
+    Action, Attention, Ending, Filter, Listing, OpenBreaker, OperationInfo, OutboxRow, OutboxRows,
+    Position, ScopeSummary, Summary, WorkerStatus,
+};
+pub use self::admin::{Admin, Operations, Stats};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::client::Queued;
 pub use self::client::{Client, ClientBuilder, Download, Recovered, Recovery, RequestBuilder};
@@ -103,10 +108,11 @@ pub use self::journal::PostgresJournal;
 pub use self::journal::SqliteJournal;
 pub use self::journal::{Journal, MemoryJournal};
 pub use self::operation::{
-    Event, EventKind, Finding, JournalError, JournalErrorKind, Obstacle, Operation, Revision,
+    Event, EventKind, Finding, JournalError, JournalErrorKind, Obstacle, Operation, OperationState,
+    Revision,
 };
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use self::outbox::{Backlog, Outbox, RowState};
+pub use self::outbox::{Backlog, Outbox};
 pub use self::retry::RetryPolicy;
 pub use self::telemetry::{CallSummary, Trigger};
 pub use self::types::attempt::{Attempt, Fault};
@@ -146,6 +152,9 @@ mod guides {
     #[cfg(feature = "postgres")]
     #[doc = include_str!("../docs/outbox.md")]
     struct Outbox;
+    #[cfg(all(feature = "ui", feature = "sqlite"))]
+    #[doc = include_str!("../docs/page.md")]
+    struct Page;
     #[doc = include_str!("../docs/recovery.md")]
     struct Recovery;
 }

@@ -20,6 +20,10 @@ impl Walk {
         Self { store: store.clone(), filter, page, next: Some(Cursor::default()) }
     }
 
+    pub(super) fn after(self, cursor: Cursor) -> Self {
+        Self { next: Some(cursor), ..self }
+    }
+
     /// A failure of the store ends the walk.
     pub(super) async fn next(&mut self) -> Result<Option<Listed>, JournalError> {
         while let (0, Some(after)) = (self.page.len(), self.next) {

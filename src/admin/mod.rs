@@ -1,8 +1,12 @@
-//! An operator's work on a journal.
+//! An operator's work on a journal and its outbox.
 
+#[cfg(all(feature = "metrics", any(feature = "sqlite", feature = "postgres")))]
+mod gauges;
 mod listing;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod migration;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod operator;
 #[cfg(feature = "encryption")]
 mod rekeying;
 #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), path = "rows/absent.rs")]
@@ -19,24 +23,30 @@ pub use self::listing::Operations;
 use self::listing::Walk;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::migration::Migration;
+#[cfg(all(feature = "ui", any(feature = "sqlite", feature = "postgres")))]
+pub(crate) use self::operator::time_text;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use self::operator::{
+    Action, Attention, Ending, Filter, Listing, OperationInfo, Position, ScopeSummary, Summary,
+};
 #[cfg(feature = "encryption")]
 pub(crate) use self::rekeying::Rekeyed;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use self::rows::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
 pub use self::stats::Stats;
-use crate::journal::store::{Cursor, Filter, Listed, Prune, Stage};
+use crate::journal::store::{self, Cursor, Listed, Prune, Stage};
 use crate::journal::{Journal, SharedStore};
 use crate::operation::identity::Fact;
 use crate::operation::rules::{self, Refusal, Resumer};
 use crate::operation::{
-    Event, EventKind, Finding, JournalError, JournalErrorKind, Obstacle, Operation, RecordId,
-    Revision, Snapshot, Step,
+    Event, EventKind, Finding, JournalError, JournalErrorKind, Operation, RecordId, Revision,
+    Snapshot, Step,
 };
 
 /// How many records are erased at once, so that they share a commit.
 const ERASE_BATCH: usize = 32;
 
-/// A whole journal, across origins and scopes, as a back office or the command line sees it. It
+/// A whole journal and its outbox, across origins and scopes, as an operator sees them. It
 /// sends nothing. A [`Client`](crate::Client) has the same tools for its own operations.
 #[derive(Debug, Clone)]
 pub struct Admin {
@@ -81,74 +91,6 @@ impl Admin {
         self.store.0.add_fact(Fact::Same(tag(a)?, tag(b)?).to_string()).await
     }
 
-    /// Every open operation. With no contract or credentials at hand, each is judged by its
-    /// record alone.
-    pub fn pending(&self) -> Operations {
-        Operations::new(Walk::new(&self.store, Filter::all(Stage::Open)), None)
-    }
-
-    /// The operations that have this name or key. It reads through the whole journal.
-    pub async fn find(&self, name_or_key: &str) -> Result<Vec<Operation>, JournalError> {
-        let mut found = Vec::new();
-        // A record that settles meanwhile moves to the later stage, so none is missed.
-        for stage in Stage::ALL {
-            let filter = Filter { name_or_key: Some(name_or_key.into()), ..Filter::all(stage) };
-            let mut walk = Walk::new(&self.store, filter);
-            let earlier = found.len();
-            while let Some(listed) = walk.next().await? {
-                if found[..earlier].iter().all(|seen: &Operation| seen.id != listed.id) {
-                    let has_news = |it: &Operation| {
-                        !it.record.is_free()
-                            || !it.history().is_empty()
-                            || it.obstacle() == Some(Obstacle::Paused)
-                    };
-                    found.extend(self.status(listed.id, None).await?.filter(has_news));
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    /// As [`Client::resolve`](crate::Client::resolve).
-    pub async fn resolve(
-        &self,
-        operation: &Operation,
-        revision: Revision,
-        finding: Finding,
-    ) -> Result<(), JournalError> {
-        self.resolve_id(&operation.id, revision, finding, Duration::ZERO).await
-    }
-
-    /// As [`Client::pause`](crate::Client::pause).
-    pub async fn pause(&self, operation: &Operation) -> Result<(), JournalError> {
-        self.set_paused(&operation.id, true).await
-    }
-
-    /// As [`Client::unpause`](crate::Client::unpause).
-    pub async fn unpause(&self, operation: &Operation) -> Result<(), JournalError> {
-        self.set_paused(&operation.id, false).await?;
-        self.announce(&operation.id).await;
-        Ok(())
-    }
-
-    /// Frees a settled name, whatever its outcome, so that **a call under it is sent again**. Says
-    /// whether there was one.
-    ///
-    /// # Errors
-    ///
-    /// [`WrongState`](JournalErrorKind::WrongState) if it is open, or a row of the outbox waits on
-    /// it. [`NotConfigured`](JournalErrorKind::NotConfigured) if the journal serves an outbox that
-    /// this `Admin` was not given.
-    pub async fn free(&self, operation: &Operation) -> Result<bool, JournalError> {
-        self.check_no_row_waits(&operation.id).await?;
-        self.decide(&operation.id, Event::decision(EventKind::Freed, &self.by), rules::free).await
-    }
-
-    /// As [`Client::erase`](crate::Client::erase).
-    pub async fn erase(&self, operation: &Operation) -> Result<bool, JournalError> {
-        self.erase_id(&operation.id).await
-    }
-
     /// Erases every operation of this scope, at every origin, and says how many there were.
     pub async fn erase_scope(&self, scope: &str) -> Result<u64, JournalError> {
         self.erase_all(None, scope.into()).await
@@ -186,14 +128,17 @@ impl Admin {
         scope: Arc<str>,
         resumer: Resumer,
     ) -> Operations {
-        let filter =
-            Filter { origin: Some(origin), scope: Some(scope), ..Filter::all(Stage::Open) };
+        let filter = store::Filter {
+            origin: Some(origin),
+            scope: Some(scope),
+            ..store::Filter::all(Stage::Open)
+        };
         Operations::new(Walk::new(&self.store, filter), Some(resumer))
     }
 
     /// Every open record, of any origin and scope, damaged ones included.
     pub(crate) fn all_open(&self) -> impl Stream<Item = Result<Listed, JournalError>> + use<> {
-        stream::unfold(Walk::new(&self.store, Filter::all(Stage::Open)), async |mut walk| {
+        stream::unfold(Walk::new(&self.store, store::Filter::all(Stage::Open)), async |mut walk| {
             Some((walk.next().await.transpose()?, walk))
         })
     }
@@ -231,7 +176,9 @@ impl Admin {
     pub(crate) async fn set_paused(&self, id: &RecordId, paused: bool) -> Result<(), JournalError> {
         let event =
             Event::decision(if paused { EventKind::Paused } else { EventKind::Unpaused }, &self.by);
-        self.decide(id, event, |found| rules::set_paused(found, paused)).await
+        self.decide(id, event, |found| rules::set_paused(found, paused)).await?;
+        self.announce(id).await;
+        Ok(())
     }
 
     /// Clears what keeps recovery and workers from sending an open operation, but for a pause.
@@ -257,8 +204,11 @@ impl Admin {
         let rows = self.erase_rows(origin.clone(), scope.clone(), None).await;
         let (mut count, mut damaged) = (0, rows.err());
         for stage in Stage::ALL {
-            let filter =
-                Filter { origin: origin.clone(), scope: Some(scope.clone()), ..Filter::all(stage) };
+            let filter = store::Filter {
+                origin: origin.clone(),
+                scope: Some(scope.clone()),
+                ..store::Filter::all(stage)
+            };
             let mut walk = Walk::new(&self.store, filter);
             let mut batch = Vec::new();
             while let Some(listed) = walk.next().await? {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::OperationState;
 use crate::admin::rows::Stores;
 use crate::engine::{Job, Sending, Stepped};
 use crate::operation::RecordId;
 use crate::operation::rules::Next;
 use crate::outbox::Outbox;
-use crate::outbox::table::{Change, Lease, RowId, RowState, Stored, Update};
+use crate::outbox::table::{Change, Lease, RowId, Stored, Update};
 use crate::types::response::CallReport;
 use crate::types::runtime::{Runtime, Tokio};
 use crate::worker::Post;
@@ -283,7 +284,7 @@ impl Borrowed {
         progress.unaccounted &= !stepped.is_accounted;
         let mut wait = Duration::ZERO;
         if let (Next::Retry(_), Err(error)) = (stepped.next, &stepped.result) {
-            progress = progress.after_attempt(RowState::Waiting, None);
+            progress = progress.after_attempt(OperationState::Waiting, None);
             progress = progress.because(&stores.keys(), &row.name, error.in_brief());
             wait = stepped.next.delay(wait);
         }

@@ -6,7 +6,6 @@ use std::fmt;
 use std::future::ready;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -144,16 +143,6 @@ impl Store for Memory {
         })
     }
 
-    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
-        self.with(|records, now| {
-            let settled = records.stages.ids[Stage::Settled as usize].values().rev();
-            let is_recent =
-                |id: &&_| records.get(id, now).is_some_and(|it| it.times.idle() < within);
-            settled.take_while(is_recent).count() as u64
-        })
-    }
-
-    /// Tombstones go like settled records, since they would fill the memory.
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
         self.with(|records, now| {
             let mut pruned = Pruned { removed: 0, next: None };

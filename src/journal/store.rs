@@ -37,10 +37,6 @@ pub(crate) trait Store: Send + Sync {
     /// Counts the open records, without reading one or passing over a settled one.
     fn tally(&self) -> StoreFuture<Tally>;
 
-    /// Counts the records that were settled so recently, and have not been pruned.
-    #[allow(dead_code, reason = "its first callers are being written")]
-    fn count_settled(&self, within: Duration) -> StoreFuture<u64>;
-
     /// A bounded step in replacing settled records by what pruning leaves of them. One that cannot
     /// be read stays.
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned>;
@@ -223,7 +219,6 @@ pub(crate) struct Listed {
     pub(crate) record: Result<Arc<Record>, JournalError>,
     pub(crate) times: Times,
     /// A listing after this goes on with the next record.
-    #[allow(dead_code, reason = "its first callers are being written")]
     pub(crate) cursor: Cursor,
 }
 

@@ -184,8 +184,6 @@ async fn a_listing_gives_what_matches_in_either_order_and_from_any_record_on() {
                 assert_eq!(ids(store, &newest, Cursor::default()).await, found);
             }
         }
-        assert_eq!(store.count_settled(DAY).await.unwrap(), 800);
-        assert_eq!(store.count_settled(Duration::ZERO).await.unwrap(), 0);
     })
     .await;
 }

@@ -10,6 +10,8 @@ use super::RecordId;
 pub struct JournalError {
     kind: JournalErrorKind,
     message: String,
+    /// Where the message goes on after naming its operation.
+    why_from: usize,
     may_have_written: bool,
 }
 
@@ -35,11 +37,12 @@ pub enum JournalErrorKind {
 
 impl JournalError {
     pub(crate) fn new(kind: JournalErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), may_have_written: false }
+        Self { kind, message: message.to_string(), why_from: 0, may_have_written: false }
     }
 
     pub(crate) fn about(id: &RecordId, kind: JournalErrorKind, message: impl Display) -> Self {
-        Self::new(kind, format_args!("operation {:?}: {message}", id.name))
+        let subject = format!("operation {:?}: ", id.name);
+        Self { why_from: subject.len(), ..Self::new(kind, format_args!("{subject}{message}")) }
     }
 
     pub(crate) fn no_journal() -> Self {
@@ -59,6 +62,11 @@ impl JournalError {
     /// Why it failed.
     pub fn kind(&self) -> JournalErrorKind {
         self.kind
+    }
+
+    /// For someone who is looking at the operation.
+    pub(crate) fn why(&self) -> &str {
+        &self.message[self.why_from..]
     }
 
     pub(crate) fn may_have_written(&self) -> bool {

@@ -5,6 +5,7 @@ pub(crate) mod identity;
 mod record;
 pub(crate) mod rules;
 mod snapshot;
+mod state;
 mod view;
 
 pub use self::error::{JournalError, JournalErrorKind};
@@ -16,4 +17,5 @@ pub(crate) use self::record::{
 pub use self::record::{Event, EventKind, Revision};
 pub use self::rules::{Finding, Obstacle};
 pub(crate) use self::snapshot::{Snapshot, Step, Times, Timestamp, millis};
+pub use self::state::OperationState;
 pub use self::view::Operation;

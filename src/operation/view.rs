@@ -9,7 +9,7 @@ use http::StatusCode;
 
 use crate::operation::rules::{self, Resumer};
 use crate::operation::{
-    Event, LastHeard, Obstacle, Record, RecordId, Revision, Snapshot, State, Times,
+    Entry, Event, LastHeard, Obstacle, Record, RecordId, Revision, Snapshot, State, Times,
 };
 use crate::types::body::Body;
 use crate::types::request::RequestHead;
@@ -221,6 +221,12 @@ impl Operation {
     /// [sent elsewhere](Obstacle::SentElsewhere) got.
     pub fn response(&self) -> Option<&Response> {
         self.response.as_ref()
+    }
+
+    /// For trying a rule on it.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let payload = self.payload.clone().unwrap_or_default();
+        Snapshot { entry: Entry { record: Arc::clone(&self.record), payload }, times: self.times }
     }
 
     /// How much longer recovery would send it.

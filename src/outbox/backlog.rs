@@ -35,8 +35,8 @@ impl Backlog {
         self.due
     }
 
-    /// The rows that a worker left [stuck](crate::RowState::Stuck),
-    /// [unheard](crate::RowState::Unheard) or [unreadable](crate::RowState::Unreadable).
+    /// The rows that a worker left [stuck](crate::OperationState::Stuck),
+    /// [unheard](crate::OperationState::Unheard) or [unreadable](crate::OperationState::Unreadable).
     pub fn needs_attention(&self) -> u64 {
         self.needs_attention
     }

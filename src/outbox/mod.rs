@@ -19,7 +19,6 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 pub use self::backlog::Backlog;
-pub use self::table::RowState;
 use self::table::{Binding, Table};
 use crate::db::Opening;
 use crate::operation::{JournalError, JournalErrorKind};

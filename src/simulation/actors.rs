@@ -70,7 +70,9 @@ impl Process {
             let (actor, operation) = (self.port.actor, operation_of(&open));
             let finding = self.port.world().finding(actor, operation);
             let outcome = finding.outcome;
-            let Err(error) = self.admin.resolve(&open, open.revision(), finding).await else {
+            let Err(error) =
+                self.admin.resolve_id(&open.id, open.revision(), finding, Duration::ZERO).await
+            else {
                 return self.note(Event::Told(self.bare_report(operation, outcome)));
             };
             self.note(Event::NotResolved(error.kind()));
@@ -83,9 +85,9 @@ impl Process {
 
     async fn pause(self) {
         let Some(open) = self.first_open().await else { return };
-        if self.admin.pause(&open).await.is_ok() {
+        if self.admin.set_paused(&open.id, true).await.is_ok() {
             self.port.sleep(PAST_THE_MARGIN).await;
-            drop(self.admin.unpause(&open).await);
+            drop(self.admin.set_paused(&open.id, false).await);
         }
     }
 

@@ -192,10 +192,6 @@ impl Store for Port {
         self.call(|caller| Call::AddFact(fact, caller))
     }
 
-    fn count_settled(&self, _: Duration) -> store::StoreFuture<u64> {
-        unreachable!("no promise rests on a count")
-    }
-
     fn read(&self, id: &RecordId) -> store::StoreFuture<Option<Snapshot>> {
         self.call(|caller| Call::Read(id.clone(), caller))
     }

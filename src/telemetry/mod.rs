@@ -2,7 +2,7 @@
 
 #[cfg(feature = "metrics")]
 pub(crate) mod facade;
-#[cfg(feature = "metrics")]
+#[cfg(all(feature = "metrics", any(feature = "sqlite", feature = "postgres")))]
 pub(crate) mod gauges;
 mod labels;
 mod summary;

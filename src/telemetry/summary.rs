@@ -39,7 +39,7 @@ impl<'a> CallSummary<'a> {
     }
 
     /// What became of a write, as far as this call knows: `Unknown` if it was dropped, or if it
-    /// is a turn that leaves its row in the outbox unsettled. `None` for a read.
+    /// is a worker's attempt that leaves its row in the outbox unsettled. `None` for a read.
     pub fn outcome(&self) -> Option<Outcome> {
         (!self.is_read).then(|| match self.result {
             Some(Ok(response)) => response.outcome,
@@ -95,7 +95,7 @@ pub enum Trigger {
     Resume,
     /// [`Client::recover`](crate::Client::recover), for each operation that it resumes or looks up.
     Recovery,
-    /// A turn on a row of the outbox, by a worker or by `deliver`.
+    /// An attempt at a row of the outbox, by a worker or by `deliver`.
     Outbox,
 }
 

@@ -14,6 +14,7 @@ use super::handler::{Handler, Unheard};
 use super::run::Run;
 use super::schedule::SHORTEST_WAIT;
 use super::scheduler::{Started, Ticket};
+use crate::OperationState;
 use crate::admin::rows::job_of;
 use crate::engine::{Job, Sending, Stepped};
 use crate::operation::rules::Next;
@@ -21,7 +22,7 @@ use crate::operation::{JournalError, JournalErrorKind, Obstacle, RecordId};
 use crate::outbox::audience::Audience;
 use crate::outbox::receipt::{Details, Hearing, MAX_BODY, Receipt};
 use crate::outbox::row::Row;
-use crate::outbox::table::{Change, Progress, RowState, Update};
+use crate::outbox::table::{Change, Progress, Update};
 use crate::outbox::traceparent::TraceParent;
 use crate::transport::Transport;
 use crate::types::attempt::Fault;
@@ -65,7 +66,7 @@ pub(super) async fn work<T: Transport, R: Runtime>(run: &Run<T, R>, started: Sta
     };
     attempt.tell_breakers(&seen);
     report.unwrap_or_else(|_| {
-        attempt.failed(RowState::Waiting, "one of the client's callbacks panicked")
+        attempt.failed(OperationState::Waiting, "one of the client's callbacks panicked")
     })
 }
 
@@ -85,7 +86,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         let read = stored.read(&run.stores.keys()).and_then(|row| Ok((job_of(stored, &row)?, row)));
         stored.text = None;
         match read {
-            Err(why) => self.failed(RowState::Unreadable, why),
+            Err(why) => self.failed(OperationState::Unreadable, why),
             Ok((job, _)) if !run.engine.takes(&job) => {
                 let audience =
                     Audience::parse(&stored.audience).declined_by(&run.takes).to_string();
@@ -143,10 +144,12 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
                 let (state, obstacle) =
                     match (error.map(Error::kind), in_journal.map(JournalError::kind)) {
                         (Some(ErrorKind::Mismatch), _) => {
-                            (RowState::Stuck, Some(Obstacle::Mismatch))
+                            (OperationState::Stuck, Some(Obstacle::Mismatch))
                         }
-                        (_, Some(JournalErrorKind::Unreadable)) => (RowState::Unreadable, None),
-                        _ => (RowState::Waiting, None),
+                        (_, Some(JournalErrorKind::Unreadable)) => {
+                            (OperationState::Unreadable, None)
+                        }
+                        _ => (OperationState::Waiting, None),
                     };
                 let progress = self.because(before.after_attempt(state, obstacle), seen.cause);
                 self.retry(stepped.next, progress).into()
@@ -158,9 +161,9 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         let (stored, quiet_in) = (&self.ticket.row, stepped.quiet_in);
         let delivery = self.delivery(stepped, row);
         let outcome = delivery.outcome();
-        let mut unheard = stored.progress.after_attempt(RowState::Unheard, None);
+        let mut unheard = stored.progress.after_attempt(OperationState::Unheard, None);
         // However long the request waited, the handler starts from the shortest wait.
-        if stored.progress.state != RowState::Unheard {
+        if stored.progress.state != OperationState::Unheard {
             unheard.step = 0;
         }
         let receipt = match self.tell(delivery, may_be_heard).await {
@@ -185,7 +188,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         let change = if stored.holds_key && !quiet_in.is_zero() {
             let why = "it has ended, and holds its order key until no late copy of it can arrive";
             let progress =
-                self.because(stored.progress.after_attempt(RowState::Waiting, None), why);
+                self.because(stored.progress.after_attempt(OperationState::Waiting, None), why);
             Change::PutBack { wait: quiet_in, deadline: Some(quiet_in), progress }
         } else {
             Change::Remove { has_key: stored.order_key.is_some() }
@@ -201,7 +204,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         cause: String,
     ) -> Report {
         let (run, stored, next) = (self.run, &self.ticket.row, stepped.next);
-        let stuck = stored.progress.after_attempt(RowState::Stuck, Some(obstacle));
+        let stuck = stored.progress.after_attempt(OperationState::Stuck, Some(obstacle));
         if stuck.told {
             return self.retry(next, self.because(stuck, cause)).into();
         }
@@ -293,7 +296,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
     }
 
     /// For trouble on our side.
-    fn failed(&self, state: RowState, why: impl Display) -> Report {
+    fn failed(&self, state: OperationState, why: impl Display) -> Report {
         warn(&self.ticket.row.name, &why);
         let progress = self.because(self.ticket.row.progress.after_attempt(state, None), why);
         self.retry(Next::Retry(Default::default()), progress).into()

@@ -123,7 +123,7 @@ fn assert_line(text: &str, parts: &[&str]) {
     assert!(found, "no line with {parts:?} in:\n{text}");
 }
 
-fn every_command(url: &str) -> [Vec<&str>; 8] {
+fn every_command(url: &str) -> [Vec<&str>; 13] {
     [
         vec!["pending"],
         vec!["show", "a"],
@@ -133,6 +133,11 @@ fn every_command(url: &str) -> [Vec<&str>; 8] {
         vec!["unpause", "a"],
         vec!["erase", "a"],
         vec!["prune"],
+        vec!["summary"],
+        vec!["retry", "--all"],
+        vec!["free", "a", "--yes"],
+        vec!["same-account", "a", "b"],
+        vec!["ui"],
     ]
 }
 
@@ -148,8 +153,11 @@ async fn pending_says_why_each_is_open_and_what_comes_next() {
     let table = shop.text(&["pending"]).await;
 
     assert_eq!(table.lines().count(), 3, "{table}");
-    assert_line(&table, &["old", "30h", "connection lost", "decide:", "expired"]);
-    assert_line(&table, &["new", "eu", shop.server.url(), "recover within 22h"]);
+    assert_line(&table, &["old", "30h", "stuck", "decide", "expired"]);
+    assert_line(
+        &table,
+        &["new", "eu", shop.server.url(), "waiting", "recover within 22h", "connection lost"],
+    );
     assert_eq!(shop.pending(&[]).await, ["old", "new"]);
     assert_eq!(shop.pending(&["--scope", "eu"]).await, ["new"]);
     assert_eq!(shop.pending(&["--scope", ""]).await, ["old"]);
@@ -170,6 +178,8 @@ async fn show_finds_by_name_or_key_and_prints_a_body_only_when_asked() {
         ["open", "unknown", "POST /v1/charges", "connection_lost"]
     );
     assert!(!open.to_string().contains(CARD));
+    let request = shop.text(&["show", "open", "--request"]).await;
+    assert!(request.contains(&format!("card={CARD}")) && !request.contains(TOKEN), "{request}");
 
     let done = shop.text(&["show", "done"]).await;
     assert_line(&done, &["answer", "200 OK"]);
@@ -249,6 +259,41 @@ async fn recover_under_another_contract_sends_nothing() {
 
     assert_line(&ran.stdout, &["decide", "the contract for its route has changed"]);
     assert_eq!((ran.code, shop.count()), (3, (1, 1)));
+}
+
+#[tokio::test]
+async fn recover_with_a_rotated_token_sends_nothing_until_the_two_are_known_as_one_account() {
+    for is_declared in [false, true] {
+        let shop = Shop::with(|it| if is_declared { it.account("acct_1") } else { it }).await;
+        shop.leave_open(charge(&shop.client, "a")).await;
+        let recover = async |more: &[&str]| {
+            let mut command =
+                onceward(&["recover", "--journal", &shop.journal, "--token-env", "TOKEN"]);
+            command.args(["--url", shop.server.url(), "--contract", "stripe"]).args(more);
+            finish(command.env("TOKEN", "sk_test_rotated")).await
+        };
+        assert_line(&recover(&[]).await.stdout, &["decide", "another account"]);
+        assert_line(
+            &recover(&["--account", "acct_2"]).await.stdout,
+            &["decide", "another account"],
+        );
+        assert_eq!(shop.count(), (1, 1));
+
+        let ran = if is_declared {
+            recover(&["--account", "acct_1"]).await
+        } else {
+            let rotated = builder(shop.server.url()).contract(Contract::stripe());
+            let rotated = rotated.journal(shop.file.open().await).bearer_auth("sk_test_rotated");
+            let error =
+                charge(&rotated.build().unwrap(), "a").send().await.unwrap_err().to_string();
+            let pasted = error.split('`').find_map(|it| it.strip_prefix("onceward same-account "));
+            let (a, b) = pasted.unwrap().split_once(' ').unwrap();
+            shop.run(&["same-account", a, TOKEN]).await.assert_error(1, "16 hexadecimal digits");
+            shop.text(&["same-account", a, b]).await;
+            recover(&[]).await
+        };
+        assert_eq!((ran.code, shop.count()), (0, (2, 1)), "{ran:#?}");
+    }
 }
 
 #[tokio::test]
@@ -379,7 +424,7 @@ async fn erase_takes_content_off_the_disk_and_still_stops_a_second_effect() {
 }
 
 #[tokio::test]
-async fn prune_keeps_open_operations_and_frees_names_early_only_with_consent() {
+async fn prune_keeps_open_operations_and_drops_answers_early_only_with_consent() {
     let shop = Shop::with(|client| client.keep_settled(Duration::from_secs(10 * 3600))).await;
     shop.leave_open(charge(&shop.client, "open")).await;
     for (name, hours) in [("due", 9), ("kept", 2), ("new", 0)] {
@@ -395,8 +440,18 @@ async fn prune_keeps_open_operations_and_frees_names_early_only_with_consent() {
         [json!({ "pruned": 1 })]
     );
 
-    for (name, code) in [("open", 0), ("due", 0), ("kept", 0), ("new", 0), ("never", 1)] {
-        assert_eq!(shop.run(&["show", name]).await.code, code, "{name}");
+    for (name, state, answer) in [
+        ("open", "waiting", None),
+        ("due", "applied", None),
+        ("kept", "applied", None),
+        ("new", "applied", Some(201)),
+    ] {
+        let shown = &shop.json(&["show", name]).await[0];
+        assert_eq!(
+            json!([shown["state"], shown["answer_status"]]),
+            json!([state, answer]),
+            "{name}"
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::future::join_all;
-use onceward::{Client, Finding, RequestBuilder, RowState, StatusCode};
+use onceward::{Client, Finding, OperationState, RequestBuilder, StatusCode};
 use serde_json::json;
 
 use crate::site::{HOUR, Site};
@@ -54,7 +54,7 @@ async fn assert_whole(site: &Site, keys: &[&str]) {
     }
     assert_eq!(client.status("resolved").await.unwrap().unwrap().note(), Some(PLANTED[5]));
     let [row] = &site.rows(keys).await[..] else { panic!("not one row") };
-    assert_eq!((row.state(), row.context()), (RowState::Unheard, Some(PLANTED[6])));
+    assert_eq!((row.state(), row.context()), (OperationState::Unheard, Some(PLANTED[6])));
     assert!(row.reason().unwrap().contains(PLANTED[7]), "{row:?}");
 }
 

@@ -1,6 +1,6 @@
 //! What cannot be opened is a clear error. It frees no name, and nothing is lost.
 
-use onceward::{Client, ErrorKind, JournalError, JournalErrorKind, Outcome, RowState};
+use onceward::{Client, ErrorKind, JournalError, JournalErrorKind, OperationState, Outcome};
 
 use crate::site::{HOUR, Site, charge};
 use crate::support::keys::{K1, K2, WRONG_K1};
@@ -52,7 +52,9 @@ async fn a_record_without_its_key_is_an_error(site: Site) {
         let client = site.client(keys).await;
         for name in ["applied", "open"] {
             assert_refused(&site, &client, name, why).await;
-            assert_unreadable(site.admin(keys).await.find(name).await, why);
+            let found = site.admin(keys).await.find(name).await.unwrap().remove(0);
+            assert_eq!(found.state(), OperationState::Unreadable);
+            assert_unreadable(found.check(onceward::Action::Pause), why);
         }
         assert_unreadable(client.pending().next().await.unwrap(), why);
         assert_eq!(client.recover().await.unwrap().unreadable(), 1);
@@ -121,7 +123,7 @@ async fn a_row_without_its_key_is_listed_and_sent_later(site: Site) {
         let tried = site.database.count("onceward_outbox_jobs WHERE state = 'unreadable'").await;
         assert_eq!(tried, i64::from(keys == [WRONG_K1]));
         let [row] = &site.rows(keys).await[..] else { panic!("not one row") };
-        assert!(row.state() == RowState::Unreadable && row.reason().unwrap().contains(why));
+        assert!(row.state() == OperationState::Unreadable && row.reason().unwrap().contains(why));
         let error = client.deliver(&site.outbox, "a").await.unwrap_err();
         assert!(error.outcome() == Outcome::Unknown && error.to_string().contains(why), "{error}");
         assert_unreadable(client.cancel(&site.outbox, "a").await, why);
@@ -154,7 +156,7 @@ async fn a_changed_or_moved_row_is_not_sent(site: Site) {
         .unwrap();
 
     let states: Vec<_> = site.rows(&[K1]).await.iter().map(|row| row.state()).collect();
-    assert_eq!((&states[..], site.counts()), (&[RowState::Unreadable; 4][..], (0, 0)));
+    assert_eq!((&states[..], site.counts()), (&[OperationState::Unreadable; 4][..], (0, 0)));
 }
 
 async fn a_client_without_its_journals_keys_queues_nothing(site: Site) {

@@ -25,7 +25,11 @@ async fn it_outlives_a_not_applied_and_says_who_decided() {
     let (admin, open) =
         (Admin::new(&journal).acting_as("support"), client.status(NAME).await.unwrap().unwrap());
     admin
-        .resolve(&open, open.revision(), Finding::not_applied("not in the dashboard"))
+        .resolve(
+            &admin.find(NAME).await.unwrap()[0],
+            open.revision(),
+            Finding::not_applied("not in the dashboard"),
+        )
         .await
         .unwrap();
     assert_eq!(admin.find(NAME).await.unwrap()[0].history().len(), 3);

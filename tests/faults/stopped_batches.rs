@@ -73,7 +73,7 @@ async fn run_as_child() {
 }
 
 async fn left_open(journal: &JournalFile) -> usize {
-    let (mut open, mut count) = (Admin::new(journal.open().await).pending(), 0);
+    let (mut open, mut count) = (Admin::new(journal.open().await).list(Default::default()), 0);
     while let Some(operation) = open.next().await {
         count += operation.map(|_| 1).unwrap();
     }

@@ -178,7 +178,7 @@ impl Fleet {
         // Every consumer is dead, so no deadline need be waited for.
         let recovered = client.recover().older_than(Duration::ZERO).await.unwrap();
 
-        let open = Admin::new(journal).pending().next().await;
+        let open = Admin::new(journal).list(Default::default()).next().await;
         assert!(open.is_none(), "{open:?} is open after {recovered:?}");
         recovered.applied()
     }

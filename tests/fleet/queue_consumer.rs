@@ -86,7 +86,7 @@ async fn recovery_settles_a_doubt_before_its_message_comes_late() {
     let consumer = Consumer::start(command(server.url(), &journal)).await;
     let admin = Admin::new(journal.open().await);
     let settled = async {
-        while admin.pending().next().await.is_some() {
+        while admin.list(Default::default()).next().await.is_some() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

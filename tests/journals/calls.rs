@@ -203,7 +203,7 @@ async fn open_operations_are_listed_once_each_oldest_first(f: Fixture) {
     leave_open(&f.server, LoseRequest, [charge(&client, "first")]).await;
 
     assert_eq!(names(client.pending()).await, ["first", "last"]);
-    let all = names(f.admin().pending()).await;
+    let all = f.all_open().await;
     assert_eq!((all.len(), all.iter().collect::<HashSet<_>>().len()), (MANY + 2, MANY + 2));
 }
 

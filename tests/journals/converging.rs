@@ -83,7 +83,8 @@ async fn a_paused_operation_keeps_its_revision(f: Fixture) {
     assert_eq!(paused.obstacle(), Some(Obstacle::Paused));
     assert_eq!((status(&client, "a").await.revision(), f.requests()), (paused.revision(), 1));
 
-    f.admin().unpause(&paused).await.unwrap();
+    let found = f.admin().find(paused.name()).await.unwrap();
+    f.admin().act(&found[0], onceward::Action::Unpause).await.unwrap();
     assert_eq!(client.recover().await.unwrap().applied(), 1);
     assert_eq!(client.pause("a").await.unwrap_err().kind(), JournalErrorKind::WrongState);
     assert_eq!(client.pause("b").await.unwrap_err().kind(), JournalErrorKind::NotFound);

@@ -209,3 +209,14 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     };
     tokio::time::timeout(MINUTE, wait).await.expect("the condition comes to hold");
 }
+
+impl Fixture {
+    /// In every origin and scope.
+    pub async fn all_open(&self) -> Vec<String> {
+        let (mut listing, mut names) = (self.admin().list(Default::default()), Vec::new());
+        while let Some(operation) = listing.next().await {
+            names.push(operation.unwrap().name().to_owned());
+        }
+        names
+    }
+}

@@ -123,8 +123,8 @@ async fn only_an_applied_name_is_remembered_and_only_on_a_disk(f: Fixture) {
 
         assert!(client.status("declined").await.unwrap().is_none());
         let found = f.admin().find("paid").await.unwrap();
-        let outcomes: Vec<_> = found.iter().map(|it| (it.outcome(), it.key())).collect();
-        let tombstone = (!f.is_in_memory()).then_some((Outcome::Applied, None));
+        let outcomes: Vec<_> = found.iter().map(|it| (it.state(), it.key())).collect();
+        let tombstone = (!f.is_in_memory()).then_some((onceward::OperationState::Applied, None));
         assert_eq!(outcomes, tombstone.as_slice());
         assert!(f.admin().find(paid.key().unwrap()).await.unwrap().is_empty());
     }

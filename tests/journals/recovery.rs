@@ -131,7 +131,7 @@ async fn other_scopes_and_origins_are_left_alone(f: Fixture) {
 
     assert_eq!((f.server.effects(), elsewhere.effects()), (2, 0));
     assert_eq!(status(&theirs, "a").await.outcome(), Outcome::Unknown);
-    assert_eq!(names(f.admin().pending()).await.len(), 2);
+    assert_eq!(f.all_open().await.len(), 2);
 }
 
 async fn what_needs_a_decision_is_not_sent(f: Fixture) {

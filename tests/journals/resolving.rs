@@ -32,7 +32,7 @@ async fn applied_stops_every_later_call(f: Fixture) {
     leave_open(&f.server, LoseAck, [charge(&client, "a")]).await;
     let key = f.server.requests()[0].key().unwrap().to_owned();
     let [read] = &f.admin().find(&key).await.unwrap()[..] else { panic!("not one operation") };
-    let revision = read.revision().to_string().parse().unwrap();
+    let revision: onceward::Revision = read.revision().unwrap().to_string().parse().unwrap();
 
     f.admin().resolve(read, revision, Finding::applied("seen as ch_1")).await.unwrap();
 

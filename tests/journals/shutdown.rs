@@ -6,7 +6,7 @@ use onceward::testing::ServerFault::{Delay, LoseAck, StatusBefore};
 use onceward::{Credentials, ErrorKind, Outcome, StatusCode};
 use tokio::sync::mpsc;
 
-use crate::fixture::{Fixture, MINUTE, assert_ends, charge, leave_open, names, status};
+use crate::fixture::{Fixture, MINUTE, assert_ends, charge, leave_open, status};
 use crate::support::clients::{DAY, fast};
 
 on_every_journal!(
@@ -62,7 +62,7 @@ async fn calls_that_are_waiting_end_at_once_and_leave_nothing_open(f: Fixture) {
 
     client.shutdown().await;
 
-    assert!(names(f.admin().pending()).await.is_empty());
+    assert!(f.all_open().await.is_empty());
     for call in calls {
         assert_ends(call.await.unwrap(), ErrorKind::Shutdown, Outcome::NotApplied);
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use onceward::testing::ServerFault::LoseAck;
 use onceward::testing::TestServer;
-use onceward::{Admin, Client, Outcome};
+use onceward::{Client, Outcome};
 use rusqlite::Connection;
 use tokio::time::timeout;
 
@@ -68,7 +68,7 @@ async fn assert_reads_pass_a_waiting_write<L>(lock: impl FnOnce(&JournalFile) ->
         assert_eq!(status(client, "settled").await.outcome(), Outcome::Applied);
         pay(client, "settled").await;
     }
-    assert_eq!(names(Admin::new(file.open().await).pending()).await, ["open"]);
+    assert_eq!(names(client(&server, &file).await.pending()).await, ["open"]);
     assert_eq!(server.effects(), 2);
 
     drop(held);

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use metrics::set_default_local_recorder;
 use onceward::testing::{ServerFault, TestServer};
-use onceward::{Admin, Contract, StatusCode};
+use onceward::{Action, Admin, Contract, StatusCode};
 
 use crate::recorder::Recorder;
 use crate::support::clients::keyed;
@@ -96,8 +96,8 @@ async fn gauges_follow_the_databases_and_are_the_ones_that_alerts_and_docs_name(
         values
     };
 
-    tokio::spawn(Admin::new(&journal).report_metrics("shop"));
-    tokio::spawn(outbox.report_metrics("shop"));
+    let admin = Admin::new(&journal).with_outbox(outbox.clone());
+    tokio::spawn(admin.report_metrics("shop"));
     assert_eq!(gauges(0).await, [1, 1, 2, 1, 0, 2, 3]);
 
     assert_eq!(client.recover().await.unwrap().applied(), 1);
@@ -114,13 +114,48 @@ async fn gauges_follow_the_databases_and_are_the_ones_that_alerts_and_docs_name(
     let next = counts.map(|(_, values)| values.len()).max().unwrap();
     skip_to_next_refresh().await;
     assert_eq!(gauges(next).await, [0, 0, 2, 0, 1, 0, 3]);
+    let unheard = "onceward_operations_needing_attention{store=shop,state=unheard,obstacle=none}";
+    assert_eq!(recorder.wait_for(unheard, 0).await, 1.0);
+    let row = admin.find("due").await.unwrap().remove(0);
+    admin.act(&row, Action::Discard).await.unwrap();
+    let next = recorder.values()[unheard].len();
+    skip_to_next_refresh().await;
+    assert_eq!(recorder.wait_for(unheard, next).await, 0.0);
 
     let emitted = metric_names(&recorder.values().into_keys().collect::<String>());
     assert_eq!(recorder.described(), emitted);
     assert_eq!(metric_names(GUIDE), emitted);
     let in_alerts = metric_names(ALERTS);
-    assert!(in_alerts.len() == 4 && in_alerts.is_subset(&emitted), "{in_alerts:?}");
-    assert!(GUIDE.contains(ALERTS), "the guide shows other alerts than the file has");
+    assert!(in_alerts.len() == 8 && in_alerts.is_subset(&emitted), "{in_alerts:?}");
+    for alert in ALERTS.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        assert!(GUIDE.contains(alert), "the guide does not tell of {alert}");
+    }
+}
+
+/// What the alerts go by, where a row is not sent and nobody need decide anything.
+#[tokio::test]
+async fn rows_that_a_provider_refuses_lag_and_are_counted_when_they_expire() {
+    let recorder = Recorder::default();
+    let _installed = set_default_local_recorder(&recorder);
+    let (server, database) = (TestServer::start().await, AppDatabase::sqlite().await.unwrap());
+    let (journal, outbox) = (database.journal().await, database.outbox().await);
+    let client = keyed(server.url()).journal(&journal).build().unwrap();
+    let drain = || client.worker(outbox.clone()).without_handler().schedule([9 * HOUR]).drain();
+    server.keep_failing(ServerFault::StatusBefore(StatusCode::UNAUTHORIZED));
+    database.commit([charge(&client, "a").valid_for(10 * HOUR).queue().encode().unwrap()]).await;
+    drain().await.unwrap();
+    database.age_rows(HOUR).await;
+
+    tokio::spawn(outbox.report_metrics("shop"));
+    tokio::spawn(Admin::new(&journal).report_metrics("shop"));
+    assert!(recorder.wait_for("onceward_outbox_lag_seconds{store=shop}", 0).await >= 3600.0);
+    assert_eq!(recorder.wait_for("onceward_journal_lacks_outbox{store=shop}", 0).await, 1.0);
+
+    database.age_rows(10 * HOUR).await;
+    drain().await.unwrap();
+    let all: Vec<_> = recorder.values().into_keys().collect();
+    let expired = "trigger=outbox,outcome=not_applied,error=Expired";
+    assert!(all.iter().any(|series| series.contains(expired)), "{all:#?}");
 }
 
 fn metric_names(text: &str) -> BTreeSet<String> {

@@ -4,8 +4,8 @@ use std::future::{Ready, pending};
 use std::time::Duration;
 
 use onceward::{
-    BoxError, Client, Credentials, Delivery, JournalErrorKind, MemoryJournal, Outbox, Outcome,
-    RowState, Worker,
+    BoxError, Client, Credentials, Delivery, JournalErrorKind, MemoryJournal, OperationState,
+    Outbox, Outcome, Worker,
 };
 
 use crate::fixture::{Fixture, HOUR, MOMENT, row};
@@ -47,7 +47,10 @@ async fn a_damaged_row_is_listed_and_stops_no_other(fixture: Fixture) {
     let rows = fixture.rows().await;
     assert_eq!(rows.len(), damage.len());
     for (row, (name, _, cause)) in rows.iter().zip(damage) {
-        assert_eq!((row.name(), row.state(), row.route()), (name, RowState::Unreadable, None));
+        assert_eq!(
+            (row.name(), row.state(), row.route()),
+            (name, OperationState::Unreadable, None)
+        );
         assert!(row.reason().unwrap().contains(cause), "{row:?}");
     }
     assert_eq!(fixture.outbox.backlog().await.unwrap()[0].needs_attention(), 6);
@@ -94,7 +97,7 @@ async fn a_newer_row_is_listed(fixture: Fixture) {
     fixture.drain(&client).await;
     assert_eq!(fixture.heard.only().name(), "a");
     let row = fixture.only_row().await;
-    assert_eq!(row.state(), RowState::Unreadable);
+    assert_eq!(row.state(), OperationState::Unreadable);
     assert!(row.reason().unwrap().contains("format 3, from a newer release"), "{row:?}");
     assert!(client.deliver(&fixture.outbox, "newer").await.is_err());
     assert_eq!(fixture.requests(), 1);
@@ -127,7 +130,7 @@ async fn a_handler_that_fails_panics_or_hangs_is_told_again(fixture: Fixture) {
     assert_eq!(rows.len(), 3);
     for (row, cause) in rows.iter().zip(["no\0 table é", "panicked", "did not finish"]) {
         let reason = row.reason().unwrap();
-        assert!(row.state() == RowState::Unheard && reason.contains(cause), "{row:?}");
+        assert!(row.state() == OperationState::Unheard && reason.contains(cause), "{row:?}");
         assert!(reason.len() < 1000);
     }
     let panics_at_once = |_| -> Ready<Result<(), BoxError>> { panic!("on purpose") };
@@ -150,7 +153,7 @@ async fn a_callback_that_panics_stops_no_other_row(fixture: Fixture) {
     fixture.queue(&client, "b").await;
     fixture.worker(&broken.build().unwrap()).all_scopes().concurrency(1).drain().await.unwrap();
     assert_eq!(fixture.heard.only().name(), "b");
-    assert_eq!(fixture.only_row().await.state(), RowState::Waiting);
+    assert_eq!(fixture.only_row().await.state(), OperationState::Waiting);
 
     fixture.database.age_records(HOUR).await;
     fixture.drain_later(&client.scoped("broken")).await;

@@ -2,7 +2,7 @@
 
 use onceward::testing::ServerFault;
 use onceward::{
-    Client, Finding, JournalErrorKind, Operation, Outcome, Revision, RowState, StatusCode,
+    Client, Finding, JournalErrorKind, Operation, OperationState, Outcome, Revision, StatusCode,
 };
 
 use crate::fixture::{Fixture, HOUR, MOMENT, charge, eventually, while_running};
@@ -35,7 +35,7 @@ async fn unknown_is_heard_once_and_then_what_a_person_found(fixture: Fixture) {
     let client = stuck(&fixture, ServerFault::LoseAck).await;
     fixture.drain_later(&client).await;
     let row = fixture.only_row().await;
-    assert_eq!((row.state(), row.attempts(), fixture.heard.len()), (RowState::Stuck, 2, 0));
+    assert_eq!((row.state(), row.attempts(), fixture.heard.len()), (OperationState::Stuck, 2, 0));
 
     let finding = Finding::applied_with("seen", http::Response::new("ch_1"));
     row.resolve(&fixture.admin(), revision(&fixture).await, finding).await.unwrap();
@@ -134,7 +134,7 @@ async fn retry_sends_a_row_that_replayed_errors_had_stopped(fixture: Fixture) {
         fixture.drain_later(&client).await;
     }
     let row = fixture.only_row().await;
-    assert_eq!((row.state(), fixture.requests()), (RowState::Stuck, 2));
+    assert_eq!((row.state(), fixture.requests()), (OperationState::Stuck, 2));
 
     row.retry(&fixture.admin()).await.unwrap();
     fixture.drain(&client).await;

@@ -79,7 +79,7 @@ async fn erasing_a_row_cancels_it(fixture: Fixture) {
     let client = fixture.client();
     let row = charge(&client, "a").body(CARD).queue().delay(DAY).context("order 7");
     fixture.outbox.push(row.encode().unwrap()).await.unwrap();
-    fixture.only_row().await.erase(&fixture.admin()).await.unwrap();
+    fixture.admin().erase(&fixture.only_row().await.into()).await.unwrap();
     assert!(!holds_the_card(&fixture).await);
     fixture.drain(&client).await;
 

@@ -105,7 +105,7 @@ impl Fixture {
     }
 
     pub async fn row_named(&self, name: &str) -> OutboxRow {
-        self.outbox.rows_named(name).next().await.unwrap().unwrap()
+        self.outbox.rows().named(name).next().await.unwrap().unwrap()
     }
 
     /// The names of the [`charge`]s that have arrived, in order.

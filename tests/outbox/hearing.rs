@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use onceward::testing::ServerFault::{LoseAck, StatusBefore};
-use onceward::{Client, Delivery, Finding, Outcome, RowState, StatusCode, Worker};
+use onceward::{Client, Delivery, Finding, OperationState, Outcome, StatusCode, Worker};
 use tokio::sync::Notify;
 
 use crate::fixture::{Fixture, HOUR, charge, row, while_running};
@@ -97,7 +97,7 @@ async fn a_handler_that_rolls_back_is_told_again(fixture: Fixture) {
     crediting(&fixture, &client).drain().await.unwrap();
     assert_eq!(
         (fixture.only_row().await.state(), fixture.outcomes().await),
-        (RowState::Unheard, vec![])
+        (OperationState::Unheard, vec![])
     );
 
     open_wallet(&fixture).await;
@@ -146,7 +146,7 @@ async fn a_name_that_was_freed_is_heard_again(fixture: Fixture) {
         fixture.queue(&client, "a").await;
         crediting(&fixture, &client).drain().await.unwrap();
         assert_eq!(fixture.database.count("credits").await, round);
-        let operation = client.status("a").await.unwrap().unwrap();
+        let operation = fixture.admin().find("a").await.unwrap().remove(0);
         assert!(fixture.admin().free(&operation).await.unwrap());
     }
     assert_eq!(fixture.server.effects(), 2);
@@ -275,7 +275,7 @@ async fn a_trigger_commits_once_for_each_ending_and_one_that_fails_holds_back_it
     let left = fixture.only_row().await;
     assert_eq!(
         (left.name(), left.state(), fixture.outcomes().await.len()),
-        ("order/7", RowState::Unheard, 19)
+        ("order/7", OperationState::Unheard, 19)
     );
     assert!(left.reason().unwrap().to_lowercase().contains("unique"), "{left:?}");
     fixture.database.run("DELETE FROM paid WHERE name = 'order/7'").await;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use onceward::testing::ServerFault::{LoseAck, StatusBefore};
 use onceward::{
-    Admin, Client, Contract, ErrorKind, Finding, Journal, JournalError, JournalErrorKind, KeyRule,
-    Obstacle, Outcome, RowState, StatusCode,
+    Action, Admin, Client, Contract, ErrorKind, Finding, Journal, JournalError, JournalErrorKind,
+    KeyRule, Obstacle, OperationState, Outcome, StatusCode,
 };
 
 use crate::fixture::{Fixture, HOUR, charge};
@@ -56,7 +56,7 @@ async fn another_journal_is_refused_by_all_that_could_send_or_cancel(mut fixture
         row.resolve(&admin, None, Finding::not_applied("none")).await,
         row.reschedule(&admin, HOUR).await,
         row.operation(&admin).await.map(drop),
-        row.pause(&admin).await,
+        admin.act(&row.clone().into(), Action::Pause).await,
     ];
     for refusal in refusals {
         assert_refused(refusal, JournalErrorKind::NotConfigured, "onceward outbox rebind");
@@ -140,7 +140,7 @@ async fn a_name_is_freed_only_with_the_outbox_and_when_no_row_waits(fixture: Fix
     fixture.queue(&client, "a").await;
     assert!(client.deliver(&fixture.outbox, "a").await.unwrap().is_success());
     let (operation, alone) =
-        (client.status("a").await.unwrap().unwrap(), Admin::new(&fixture.journal));
+        (fixture.admin().find("a").await.unwrap().remove(0), Admin::new(&fixture.journal));
     assert_refused(
         fixture.admin().free(&operation).await,
         JournalErrorKind::WrongState,
@@ -173,12 +173,12 @@ async fn a_mismatch_stays_listed_until_it_is_discarded_and_is_never_the_others_e
     assert_eq!(fixture.outcomes().await, ["a applied"]);
     assert_eq!(fixture.heard.take()[1].error().unwrap().kind(), ErrorKind::Mismatch);
     let row = fixture.only_row().await;
-    assert_eq!((row.state(), row.obstacle()), (RowState::Stuck, Some(Obstacle::Mismatch)));
+    assert_eq!((row.state(), row.obstacle()), (OperationState::Stuck, Some(Obstacle::Mismatch)));
     assert_cannot_tell(&fixture, &client).await;
     assert_eq!(row.cancel(&fixture.admin()).await.unwrap(), Outcome::Unknown);
 
     fixture.drain(&client).await;
-    row.discard(&fixture.admin()).await.unwrap();
+    fixture.admin().act(&row.clone().into(), Action::Discard).await.unwrap();
     fixture.assert_empty().await;
     assert_cannot_tell(&fixture, &client).await;
     assert_eq!(fixture.sent(), ["2000"]);
@@ -204,10 +204,22 @@ async fn only_a_row_that_nothing_else_can_end_is_discarded(fixture: Fixture) {
     }
     fixture.database.rewrite("damaged", "''").await;
     let [in_doubt, unsent, damaged] = fixture.rows().await.try_into().unwrap();
-    assert_refused(in_doubt.discard(&admin).await, JournalErrorKind::WrongState, "resolve");
-    assert_refused(unsent.discard(&admin).await, JournalErrorKind::WrongState, "cancel");
-    damaged.discard(&admin).await.unwrap();
-    assert_refused(damaged.discard(&admin).await, JournalErrorKind::NotFound, "gone");
+    assert_refused(
+        admin.act(&in_doubt.clone().into(), Action::Discard).await,
+        JournalErrorKind::WrongState,
+        "resolve",
+    );
+    assert_refused(
+        admin.act(&unsent.clone().into(), Action::Discard).await,
+        JournalErrorKind::WrongState,
+        "cancel",
+    );
+    admin.act(&damaged.clone().into(), Action::Discard).await.unwrap();
+    assert_refused(
+        admin.act(&damaged.clone().into(), Action::Discard).await,
+        JournalErrorKind::NotFound,
+        "gone",
+    );
     assert_eq!(fixture.rows().await.len(), 2);
 }
 
@@ -251,13 +263,13 @@ async fn a_row_whose_record_is_damaged_is_listed(fixture: Fixture) {
 async fn a_row_with_no_record_can_be_paused(fixture: Fixture) {
     let (client, admin) = (fixture.client(), fixture.admin());
     fixture.queue(&client, "a").await;
-    fixture.only_row().await.pause(&admin).await.unwrap();
+    admin.act(&fixture.only_row().await.into(), Action::Pause).await.unwrap();
     assert_eq!(client.deliver(&fixture.outbox, "a").await.unwrap_err().outcome(), Outcome::Unknown);
     fixture.drain_later(&client).await;
     let row = fixture.only_row().await;
     assert_eq!((row.obstacle(), fixture.requests()), (Some(Obstacle::Paused), 0));
 
-    row.unpause(&admin).await.unwrap();
+    admin.act(&row.clone().into(), Action::Unpause).await.unwrap();
     fixture.drain(&client).await;
     assert_eq!((fixture.heard.outcomes().pop(), fixture.requests()), (Some(Outcome::Applied), 1));
 }

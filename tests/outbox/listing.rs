@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use onceward::testing::ServerFault;
-use onceward::{JournalErrorKind, Outcome, RowState};
+use onceward::{JournalErrorKind, OperationState, Outcome};
 
 use crate::fixture::{Fixture, HOUR, MINUTE, charge};
 use crate::support::clients::DAY;
@@ -33,7 +33,7 @@ async fn a_row_shows_what_is_owed_and_since_when(fixture: Fixture) {
     assert_eq!((row.origin(), row.scope(), row.name()), (fixture.server.url(), Some("live"), "a"));
     assert_eq!((row.route(), row.context()), (Some("PUT /cards/7"), Some("4343")));
     assert_eq!(row.request().unwrap().body(), "4242");
-    assert_eq!((row.state(), row.reason(), row.attempts()), (RowState::Queued, None, 0));
+    assert_eq!((row.state(), row.reason(), row.attempts()), (OperationState::Queued, None, 0));
     assert_near(row.age(), 2 * HOUR);
     assert_near(row.queued_at().elapsed().unwrap(), 2 * HOUR);
     assert_near(row.due_in(), 3 * HOUR);
@@ -51,7 +51,7 @@ async fn a_listing_of_several_pages_has_every_row_once_in_order(fixture: Fixture
     let names: Vec<_> = fixture.rows().await.iter().map(|row| row.name().to_owned()).collect();
     assert_eq!(names[..3], ["large"; 3]);
     assert_eq!(names[3..], (0..1100).map(|n| format!("order/{n}")).collect::<Vec<_>>());
-    let (mut named, mut count) = (fixture.outbox.rows_named("large"), 0);
+    let (mut named, mut count) = (fixture.outbox.rows().named("large"), 0);
     while let Some(row) = named.next().await {
         assert_eq!(row.unwrap().name(), "large");
         count += 1;
@@ -71,8 +71,8 @@ async fn a_listing_is_filtered_and_paged_in_the_database(fixture: Fixture) {
     let (all, first) = (|| fixture.admin().rows().unwrap(), fixture.row_named("stuck").await.id());
     for (mut rows, expected) in [
         (all().needing_attention(), &["stuck"][..]),
-        (all().in_state(RowState::Queued), &["scoped", "elsewhere"]),
-        (all().in_state(RowState::Unheard), &[]),
+        (all().in_state(OperationState::Queued), &["scoped", "elsewhere"]),
+        (all().in_state(OperationState::Unheard), &[]),
         (all().in_scope("é"), &["scoped"]),
         (all().in_scope("").at_origin(fixture.server.url()), &["stuck"]),
         (all().after(first), &["scoped", "elsewhere"]),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use onceward::testing::ServerFault::{LoseAck, LoseRequest, StatusAfter, StatusBefore};
-use onceward::{Client, Delivery, Finding, Outcome, RowState, StatusCode};
+use onceward::{Client, Delivery, Finding, OperationState, Outcome, StatusCode};
 
 use crate::fixture::{Fixture, HOUR, MINUTE, MOMENT, charge, eventually, while_running};
 use crate::support::clients::DAY;
@@ -93,7 +93,10 @@ async fn unknown_holds_its_key_and_only_its_key(fixture: Fixture) {
     fixture.worker(&client).all_scopes().drain().await.unwrap();
 
     let [head, next, _] = fixture.rows().await.try_into().unwrap();
-    assert_eq!((head.state(), head.followers(), head.waits_behind()), (RowState::Stuck, 2, None));
+    assert_eq!(
+        (head.state(), head.followers(), head.waits_behind()),
+        (OperationState::Stuck, 2, None)
+    );
     assert_eq!(
         (next.order_key(), next.waits_behind(), next.attempts()),
         (Some("line"), Some("a"), 0)

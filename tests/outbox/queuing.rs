@@ -75,7 +75,7 @@ async fn any_name_scope_context_header_and_body_arrive_unchanged(fixture: Fixtur
     assert!(row.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{row}");
     fixture.database.commit([row]).await;
 
-    let listed = fixture.outbox.rows_named(odd).next().await.unwrap().unwrap();
+    let listed = fixture.outbox.rows().named(odd).next().await.unwrap().unwrap();
     assert_eq!((listed.name(), listed.scope()), (odd, Some(odd)));
     assert!(client.deliver(&fixture.outbox, odd).await.unwrap().is_success());
     fixture.drain(&client).await;

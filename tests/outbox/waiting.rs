@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use onceward::testing::ServerFault;
-use onceward::{ErrorKind, JournalErrorKind, Outcome, RowState, StatusCode};
+use onceward::{ErrorKind, JournalErrorKind, OperationState, Outcome, StatusCode};
 
 use crate::fixture::{Fixture, HOUR, MINUTE, MOMENT, charge, while_running};
 use crate::support::clients::DAY;
@@ -107,7 +107,7 @@ async fn waits_follow_the_schedule_and_its_last_repeats(fixture: Fixture) {
         assert_about(row.due_in(), hours * HOUR);
         assert_eq!(
             (row.state(), row.attempts(), row.is_leased()),
-            (RowState::Waiting, attempt, false)
+            (OperationState::Waiting, attempt, false)
         );
         assert!(row.reason().unwrap().contains("429"), "{row:?}");
         assert_eq!(fixture.requests(), attempt as usize);

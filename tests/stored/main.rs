@@ -46,9 +46,9 @@ async fn a_sqlite_journal_of_format_1_opens_whole() {
 async fn a_build_without_encryption_refuses_a_sealed_record() {
     let file = JournalFile::new();
     fs::copy(fixture("sealed_sqlite_1.db"), file.path()).unwrap();
-    let error =
-        onceward::Admin::new(file.open().await).pending().next().await.unwrap().unwrap_err();
-    assert!(error.to_string().contains("built without onceward's feature `encryption`"), "{error}");
+    let mut open = onceward::Admin::new(file.open().await).list(Default::default());
+    let error = open.next().await.unwrap().unwrap().reason().unwrap();
+    assert!(error.contains("built without onceward's feature `encryption`"), "{error}");
 }
 
 #[tokio::test]

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use onceward::header::HeaderValue;
 use onceward::testing::TestServer;
-use onceward::{Client, ClientBuilder, Contract, Delivery, Outbox, Outcome, RetryPolicy, RowState};
+use onceward::{
+    Client, ClientBuilder, Contract, Delivery, OperationState, Outbox, Outcome, RetryPolicy,
+};
 
 use crate::support::clients::{DAY, builder, isolated};
 use crate::support::outbox::AppDatabase;
@@ -53,10 +55,10 @@ async fn write(database: &AppDatabase) {
 
 async fn check(database: &AppDatabase, outbox: Outbox, from_tables: bool) {
     if from_tables {
-        let row = outbox.rows_named("later").next().await.unwrap().unwrap();
+        let row = outbox.rows().named("later").next().await.unwrap().unwrap();
         assert_eq!(
             (row.state(), row.reason(), row.attempts()),
-            (RowState::Unheard, Some("café"), 3)
+            (OperationState::Unheard, Some("café"), 3)
         );
         assert!(row.age() > YEAR && row.expires_in().unwrap() < 40 * YEAR);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use onceward::testing::TestServer;
-use onceward::{Admin, Journal, Migration, Obstacle, Outbox, OutboxRow, RowState};
+use onceward::{Admin, Journal, Migration, Obstacle, OperationState, Outbox, OutboxRow};
 
 use crate::release_0_2::{BILLING, SHOP, client, databases};
 use crate::support::outbox::AppDatabase;
@@ -71,15 +71,15 @@ async fn every_row_ends(database: &AppDatabase, journal: Arc<dyn Journal>) {
     );
 
     let left = rows(&admin).await;
-    let stuck = |obstacle| (RowState::Stuck, Some(obstacle));
+    let stuck = |obstacle| (OperationState::Stuck, Some(obstacle));
     assert_eq!(
         left.iter().map(|it| (it.name(), (it.state(), it.obstacle()))).collect::<Vec<_>>(),
         [
             ("row-paused", stuck(Obstacle::Paused)),
             ("row-stuck", stuck(Obstacle::NotRepeatable)),
             ("row-too-old-stuck", stuck(Obstacle::Unaccounted)),
-            ("row-unreadable", (RowState::Unreadable, None)),
-            ("row-delayed", (RowState::Queued, None)),
+            ("row-unreadable", (OperationState::Unreadable, None)),
+            ("row-delayed", (OperationState::Queued, None)),
             ("row-too-old", stuck(Obstacle::Unaccounted)),
         ]
     );
@@ -143,9 +143,9 @@ async fn the_insert_of_a_running_0_2_app_fails_or_is_delivered() {
         database.run(&insert).await;
         let outbox = database.outbox().await;
         let queued = 1 + usize::from(database.try_run(&insert).await.is_ok());
-        let (mut rows, mut readable) = (outbox.rows_named("charge/é"), 0);
+        let (mut rows, mut readable) = (outbox.rows().named("charge/é"), 0);
         while let Some(row) = rows.next().await {
-            readable += usize::from(row.unwrap().state() == RowState::Queued);
+            readable += usize::from(row.unwrap().state() == OperationState::Queued);
         }
         assert_eq!(
             (readable, database.count("onceward_outbox_requests").await),

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use onceward::testing::TestServer;
-use onceward::{Client, ClientBuilder, Contract, Outbox, Outcome, RowState};
+use onceward::{Client, ClientBuilder, Contract, OperationState, Outbox, Outcome};
 
 use crate::support::clients::{DAY, JournalFile, builder, isolated};
 use crate::support::keys::{K1, open_with_keys};
@@ -29,8 +29,9 @@ async fn client(database: &AppDatabase, server: &TestServer) -> Client {
 async fn a_sealed_journal_opens_whole() {
     let file = JournalFile::new();
     fs::copy(fixture(JOURNAL), file.path()).unwrap();
-    let keyless = onceward::Admin::new(file.open().await).pending().next().await.unwrap();
-    assert!(keyless.unwrap_err().to_string().contains("sealed"));
+    let keyless =
+        onceward::Admin::new(file.open().await).list(Default::default()).next().await.unwrap();
+    assert!(keyless.unwrap().reason().unwrap().contains("sealed"));
     records::check(open_with_keys(file.path().to_str().unwrap(), &[K1]).await).await;
 }
 
@@ -40,9 +41,9 @@ async fn a_sealed_row_is_listed_and_sent() {
     let [path, _] = database.places();
     fs::copy(fixture(OUTBOX), &path).unwrap();
     let outbox = Outbox::sqlite_existing(path).await.unwrap();
-    assert_eq!(outbox.rows().next().await.unwrap().unwrap().state(), RowState::Unreadable);
+    assert_eq!(outbox.rows().next().await.unwrap().unwrap().state(), OperationState::Unreadable);
     let row = outbox.rows().with_keys(K1.parse().unwrap()).next().await.unwrap().unwrap();
-    assert_eq!((row.state(), row.context()), (RowState::Unheard, Some("order 7")));
+    assert_eq!((row.state(), row.context()), (OperationState::Unheard, Some("order 7")));
     assert!(row.reason().unwrap().ends_with("the shop is closed"), "{row:?}");
 
     let client = client(&database, &server).await;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{OutboxRow, Stores};
+use crate::OperationState;
 use crate::engine::Job;
 use crate::operation::Snapshot;
-use crate::outbox::row::Unreadable;
-use crate::outbox::table::{Edit, RowState, Stored};
+use crate::outbox::table::{Edit, Listed, Stored};
 use crate::{
     Admin, Finding, JournalError, JournalErrorKind, Obstacle, Operation, Outcome, Revision,
 };
@@ -91,57 +91,43 @@ impl OutboxRow {
         Ok(())
     }
 
-    /// As [`Client::pause`](crate::Client::pause), but it need not have been tried yet.
-    pub async fn pause(&self, journal: &Admin) -> Result<(), JournalError> {
+    /// It need not have been tried yet.
+    pub(in crate::admin) async fn pause(&self, journal: &Admin) -> Result<(), JournalError> {
         self.job(journal).await?.1.set_paused(&journal.store, true, journal.by.clone()).await
     }
 
-    /// Undoes [`pause`](Self::pause).
-    pub async fn unpause(&self, journal: &Admin) -> Result<(), JournalError> {
+    pub(in crate::admin) async fn unpause(&self, journal: &Admin) -> Result<(), JournalError> {
         let (stores, job) = self.job(journal).await?;
         job.set_paused(&journal.store, false, journal.by.clone()).await?;
         stores.announce(&self.stored.name).await;
         Ok(())
     }
 
-    /// [Erases](crate::Client::erase) its name in the journal, in the outbox and in
-    /// `onceward_outcomes`. If it is unsent, it is cancelled. Its context stays until the handler
-    /// has heard.
-    pub async fn erase(&self, journal: &Admin) -> Result<(), JournalError> {
-        self.checked(journal).await?;
-        journal.clone().with_outbox(self.outbox.clone()).erase_id(&self.stored.name).await.map(drop)
-    }
-
-    /// Deletes a row that no worker can end: it is unreadable, its handler keeps failing, or its
-    /// name is another request's or another account's. The handler hears nothing more of it.
-    ///
-    /// # Errors
-    ///
-    /// [`WrongState`](JournalErrorKind::WrongState) for any other row.
-    pub async fn discard(&self, journal: &Admin) -> Result<(), JournalError> {
+    pub(in crate::admin) async fn discard(&self, journal: &Admin) -> Result<(), JournalError> {
         let stores = self.checked(journal).await?;
-        let (row, keys) = (self.read_again().await?, stores.keys());
-        let why_not = match (row.progress.state, row.read(&keys)) {
-            (RowState::Unreadable | RowState::Unheard, _) => None,
-            (_, Err(Unreadable::Sealed(_))) if !keys.has_ring() => {
-                Some("it is sealed, and no keys were given")
-            }
-            (_, Err(_)) => None,
-            (RowState::Stuck, _) if row.progress.obstacle == Some(Obstacle::Mismatch) => None,
-            (RowState::Stuck, _) => match row.progress.obstacle == Some(Obstacle::OtherAccount)
-                && stores.has_ended(&row.name).await?
-            {
-                true => None,
-                false => Some("its outcome is still to be found; resolve or cancel it"),
-            },
-            _ => Some("a worker may have read it already; cancel it instead"),
-        };
+        let listed = Listed { row: self.read_again().await?, behind: None, followers: 0 };
+        let row = Self::new(&self.outbox, &stores.keys(), listed, &[]);
+        let why_not = row.why_not_discard(stores.has_ended(&row.stored.name).await?);
         if let Some(why) = why_not {
             return Err(self.error(JournalErrorKind::WrongState, why));
         }
-        self.outbox.table.edit(Edit::Discard(row.id)).await?;
+        self.outbox.table.edit(Edit::Discard(row.id())).await?;
         self.outbox.wake();
         self.outbox.table.scrub().await
+    }
+
+    /// `has_ended` speaks of the record under its name.
+    pub(crate) fn why_not_discard(&self, has_ended: bool) -> Option<&'static str> {
+        use OperationState::*;
+        match (self.stored.progress.state, self.obstacle()) {
+            (Unreadable | Unheard, _) => None,
+            _ if self.lacks_key => Some("it is sealed, and no keys were given"),
+            _ if self.state() == Unreadable => None,
+            (Stuck, Some(Obstacle::Mismatch)) => None,
+            (Stuck, Some(Obstacle::OtherAccount)) if has_ended => None,
+            (Stuck, _) => Some("its outcome is still to be found; resolve or cancel it"),
+            _ => Some("a worker may have read it already; cancel it instead"),
+        }
     }
 
     async fn checked(&self, journal: &Admin) -> Result<Stores, JournalError> {

@@ -3,22 +3,18 @@
 use std::fmt;
 
 use super::OutboxRow;
+use crate::OperationState;
 use crate::crypto::Keys;
+use crate::outbox::Outbox;
 use crate::outbox::presence::Seen;
 use crate::outbox::table::Filter;
 use crate::outbox::walk::Walk;
-use crate::outbox::{Outbox, RowState};
 use crate::{Admin, JournalError};
 
 impl Outbox {
     /// Every row, of every origin and scope, oldest first.
     pub fn rows(&self) -> OutboxRows {
         OutboxRows { walk: self.walk(Filter::default()), keys: Keys::default(), workers: None }
-    }
-
-    /// The rows with this name, at any origin and in any scope, oldest first.
-    pub fn rows_named(&self, name: impl AsRef<str>) -> OutboxRows {
-        self.rows().named(name)
     }
 }
 
@@ -52,10 +48,15 @@ pub struct OutboxRows {
 
 impl OutboxRows {
     /// Opens encrypted rows with these keys, which are the journal's. Without them such rows are
-    /// listed as [`Unreadable`](RowState::Unreadable).
+    /// listed as [`Unreadable`](OperationState::Unreadable).
     #[cfg(feature = "encryption")]
     pub fn with_keys(self, keys: crate::KeyRing) -> Self {
         Self { keys: Keys(Some(keys)), ..self }
+    }
+
+    pub(crate) fn matching(mut self, filter: Filter) -> Self {
+        self.walk.filter = filter;
+        self
     }
 
     /// Only rows with this name.
@@ -77,7 +78,7 @@ impl OutboxRows {
     }
 
     /// Only rows that a worker left in this state.
-    pub fn in_state(mut self, state: RowState) -> Self {
+    pub fn in_state(mut self, state: OperationState) -> Self {
         self.walk.filter.state = Some(state);
         self
     }
@@ -95,7 +96,7 @@ impl OutboxRows {
     }
 
     /// The next row, or `None` after the last. A row that cannot be read is listed as
-    /// [`Unreadable`](RowState::Unreadable). An error is the database's.
+    /// [`Unreadable`](OperationState::Unreadable). An error is the database's.
     pub async fn next(&mut self) -> Option<Result<OutboxRow, JournalError>> {
         self.try_next().await.transpose()
     }

@@ -2,8 +2,6 @@
 
 mod actions;
 mod erasing;
-#[cfg(feature = "metrics")]
-mod gauges;
 mod job;
 mod listing;
 #[cfg(feature = "encryption")]

@@ -7,23 +7,26 @@ use bytes::Bytes;
 
 use super::workers::why_left;
 use crate::Obstacle;
+use crate::OperationState;
 use crate::crypto::Keys;
 use crate::outbox::Outbox;
 use crate::outbox::presence::Seen;
-use crate::outbox::row::{Content, reason};
-use crate::outbox::table::{Listed, RowState, Stored};
+use crate::outbox::row::{Content, Unreadable, reason};
+use crate::outbox::table::{Listed, Stored};
 
 /// What an outbox held of one request when it was read. Its times are by the database's clock.
 #[derive(Clone)]
 pub struct OutboxRow {
     pub(super) outbox: Outbox,
     /// Without its text.
-    pub(super) stored: Stored,
+    pub(in crate::admin) stored: Stored,
     behind: Option<String>,
     followers: u64,
-    state: RowState,
+    state: OperationState,
     reason: Option<String>,
     readable: Option<Readable>,
+    /// A worker may be able to read it all the same.
+    pub(super) lacks_key: bool,
 }
 
 #[derive(Clone)]
@@ -40,17 +43,17 @@ impl OutboxRow {
         let read = stored.read(keys);
         stored.text = None;
         let (state, reason) = match &read {
-            Err(why) => (RowState::Unreadable, Some(why.to_string())),
+            Err(why) => (OperationState::Unreadable, Some(why.to_string())),
             Ok(row) => {
                 let progress = &stored.progress;
                 let last = reason::open(keys, &stored.name, &progress.reason);
                 let last =
                     Some(last.unwrap_or_else(|why| why.to_string())).filter(|it| !it.is_empty());
                 let now = match (progress.state, &behind) {
-                    (RowState::Queued | RowState::Waiting, Some(head)) => {
+                    (OperationState::Queued | OperationState::Waiting, Some(head)) => {
                         Some(format!("it waits behind {head}"))
                     }
-                    (RowState::Queued | RowState::Waiting, None) => {
+                    (OperationState::Queued | OperationState::Waiting, None) => {
                         why_left(&stored, &row.route(), keys, workers)
                     }
                     _ => None,
@@ -58,12 +61,22 @@ impl OutboxRow {
                 (progress.state, now.or(last).or(progress.obstacle.map(|it| it.to_string())))
             }
         };
+        let lacks_key = matches!(read, Err(Unreadable::Sealed(_))) && !keys.has_ring();
         let readable = read.ok().map(|row| {
             let Content { method, url, erased, .. } = &row.content;
             let route = erased.is_none().then(|| format!("{method} {}", url.path()));
             Readable { route, expires_in: stored.valid_left(&row), content: row.content }
         });
-        Self { outbox: outbox.clone(), stored, behind, followers, state, reason, readable }
+        Self {
+            outbox: outbox.clone(),
+            stored,
+            behind,
+            followers,
+            state,
+            reason,
+            readable,
+            lacks_key,
+        }
     }
 
     /// Its `id` in the tables.
@@ -157,7 +170,7 @@ impl OutboxRow {
     }
 
     /// Why it is still here.
-    pub fn state(&self) -> RowState {
+    pub fn state(&self) -> OperationState {
         self.state
     }
 

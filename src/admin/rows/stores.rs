@@ -110,7 +110,7 @@ impl Admin {
 
     /// Makes this the journal of the outbox's rows for `origin`, because theirs is lost or was
     /// restored from a backup. Every row that was ever due may have been sent, so it becomes
-    /// [stuck](crate::RowState::Stuck) until a look-up or a person settles it. Says how many did.
+    /// [stuck](crate::OperationState::Stuck) until a look-up or a person settles it. Says how many did.
     ///
     /// # Errors
     ///
@@ -159,7 +159,7 @@ impl Admin {
         }
     }
 
-    pub(super) fn stores(&self) -> Option<Stores> {
+    pub(crate) fn stores(&self) -> Option<Stores> {
         Some(Stores::new(self.store.clone(), self.outbox.clone()?))
     }
 }

@@ -14,7 +14,6 @@ pub(super) mod tests;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio_postgres::error::SqlState;
@@ -211,10 +210,6 @@ impl Store for PostgresStore {
 
     fn tally(&self) -> StoreFuture<Tally> {
         self.run(async |database| scan::tally(&database).await)
-    }
-
-    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
-        self.run(async move |database| scan::count_settled(&database, within).await)
     }
 
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {

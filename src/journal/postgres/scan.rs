@@ -47,10 +47,6 @@ const OLD: &str = "
 
 const TALLY: &str = "SELECT count(*), min(created), now() FROM onceward_records WHERE NOT settled";
 
-const COUNT_SETTLED: &str = "
-    SELECT count(*) FROM onceward_records
-    WHERE settled AND NOT tombstone AND updated > now() - $1 * interval '1 ms'";
-
 pub(super) async fn list(
     database: &Database,
     keys: &Keys,
@@ -82,14 +78,6 @@ pub(super) async fn tally(database: &Database) -> Result<Tally, PostgresError> {
         tally.oldest = created.map(|created| now.duration_since(created).unwrap_or_default());
     }
     Ok(tally)
-}
-
-pub(super) async fn count_settled(
-    database: &Database,
-    within: Duration,
-) -> Result<u64, PostgresError> {
-    let rows = database.read(COUNT_SETTLED, &[(&millis(within.min(FOREVER)), Type::INT8)]).await?;
-    Ok(rows.first().map_or(Ok(0), |row| row.try_get::<_, i64>(0))?.unsigned_abs())
 }
 
 /// A row that is locked or has changed is skipped: someone else is replacing or pruning it.

@@ -123,10 +123,6 @@ impl Store for SqliteStore {
         self.select(|tables| tables.tally())
     }
 
-    fn count_settled(&self, within: Duration) -> StoreFuture<u64> {
-        self.select(move |tables| tables.count_settled(within))
-    }
-
     fn prune(&self, prune: Prune, after: Cursor) -> StoreFuture<Pruned> {
         self.write(Durability::Relaxed, None, move |tables, keys| tables.prune(keys, prune, after))
     }

@@ -1,6 +1,6 @@
 //! The SQL that reads and writes records.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rusqlite::{Connection, OptionalExtension, Params, Result, named_params, params};
 
@@ -78,9 +78,6 @@ const OLD: &str = "
 const TALLY: &str = "
     SELECT (SELECT count(*) FROM onceward_records WHERE stage = 'open'),
         (SELECT CAST(min(since) AS INTEGER) FROM onceward_records WHERE stage = 'open')";
-const COUNT_SETTLED: &str =
-    "SELECT count(*) FROM onceward_records WHERE stage = 'settled' AND since > ?";
-
 /// Changes no row if the writer needs keys.
 const STAMP: &str = "
     UPDATE onceward_journal SET stamp = random(), sealed = sealed OR :seals
@@ -220,12 +217,6 @@ impl<'a> Tables<'a> {
         let (open, created): (i64, Option<i64>) = select.query_row([], |row| row.try_into())?;
         let oldest = created.map(|created| now().since(Timestamp(created)));
         Ok(Tally { open: open.unsigned_abs(), oldest })
-    }
-
-    pub(super) fn count_settled(&self, within: Duration) -> Result<u64, TaskError> {
-        let since = now().0.saturating_sub(millis(within));
-        let count: i64 = self.connection.query_row(COUNT_SETTLED, [since], |row| row.get(0))?;
-        Ok(count.unsigned_abs())
     }
 
     pub(super) fn prune(

@@ -1,5 +1,6 @@
 //! What has happened to an operation, for the person who must settle it.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +15,8 @@ const FIRST_KEPT: usize = 4;
 const MOST_KEPT: usize = 32;
 const LONGEST_NOTE: usize = 500;
 
-/// One entry of an operation's [history](crate::Operation::history).
+/// One entry of an operation's [history](crate::Operation::history). `Display` says in a few
+/// words what happened, without its time and note.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     at: i64,
@@ -149,6 +151,28 @@ impl Event {
     /// How many events just before this one are no longer kept. A history has 32 at most.
     pub fn dropped_before(&self) -> u32 {
         self.dropped.unwrap_or(0)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let found = self.found.unwrap_or(Outcome::Unknown);
+        match (self.what, self.status(), self.fault) {
+            (EventKind::Attempt, Some(status), Some(fault)) => {
+                write!(f, "attempt: {status}, then {fault}")
+            }
+            (EventKind::Attempt, Some(status), None) => write!(f, "attempt: {status}"),
+            (EventKind::Attempt, None, Some(fault)) => write!(f, "attempt: {fault}"),
+            (EventKind::Attempt, None, None) => f.write_str("attempt"),
+            (EventKind::LookUp, ..) => write!(f, "look-up: {found}"),
+            (EventKind::Resolved, ..) => write!(f, "resolved as {found}"),
+            (EventKind::Paused, ..) => f.write_str("paused"),
+            (EventKind::Unpaused, ..) => f.write_str("unpaused"),
+            (EventKind::Retried, ..) => f.write_str("retried"),
+            (EventKind::Cancelled, ..) => f.write_str("cancelled"),
+            (EventKind::Freed, ..) => f.write_str("freed"),
+        }?;
+        self.by().map_or(Ok(()), |by| write!(f, " by {by}"))
     }
 }
 

@@ -25,12 +25,11 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::lane::{Bulk, Lane, Priority};
-pub use self::stored::RowState;
 pub(crate) use self::stored::{Listed, Progress, Stored};
 use super::Backlog;
 use super::presence::{Presence, Seen};
 use super::receipt::{Mark, Receipt};
-use crate::operation::{JournalError, RecordId};
+use crate::operation::{JournalError, OperationState, RecordId};
 use crate::types::runtime::FOREVER;
 
 /// A page of a listing ends at this many rows, or with the row that passes this many bytes.
@@ -207,7 +206,7 @@ pub(crate) struct Filter {
     pub(crate) origin: Option<Arc<str>>,
     pub(crate) scope: Option<Arc<str>>,
     pub(crate) name: Option<Arc<str>>,
-    pub(crate) state: Option<RowState>,
+    pub(crate) state: Option<OperationState>,
     pub(crate) needs_attention: bool,
 }
 
@@ -216,9 +215,17 @@ impl Filter {
         Self { origin: Some(origin), scope: Some(scope), name: Some(name), ..Self::default() }
     }
 
+    /// For a row that is known to have its origin and scope.
+    pub(crate) fn passes(&self, row: &Stored) -> bool {
+        self.name.as_ref().is_none_or(|name| *name == row.name.name)
+            && self.state.is_none_or(|state| state == row.progress.state)
+            && (!self.needs_attention || row.progress.state.needs_attention())
+    }
+
     /// The condition that lets the best index be used. A statement checks all the rest as well.
     fn indexed(&self) -> Index {
-        let moves_by_itself = |state| matches!(state, RowState::Queued | RowState::Waiting);
+        let moves_by_itself =
+            |state| matches!(state, OperationState::Queued | OperationState::Waiting);
         match self {
             Self { name: Some(_), .. } => Index::Name,
             _ if self.needs_attention || !self.state.is_none_or(moves_by_itself) => {

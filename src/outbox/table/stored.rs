@@ -1,6 +1,6 @@
 //! A row as a table gives it back.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,53 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lane, RowId, Token};
 use crate::crypto::Keys;
-use crate::operation::{Obstacle, RecordId};
+use crate::operation::{Obstacle, OperationState, RecordId};
 use crate::outbox::presence::{Presence, Seen};
 use crate::outbox::row::{self, Row, Unreadable};
 use crate::types::runtime::Moment;
 
 const MAX_REASON_CHARS: usize = 400;
 
-/// Why a row is still in the outbox, as of its last attempt.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum RowState {
-    /// No worker has tried it yet.
-    Queued,
-    /// Its last attempt did not end it, and a later one may.
-    Waiting,
-    /// Nothing may be sent, for an [`Obstacle`]. It needs a look-up or a person.
-    Stuck,
-    /// It has ended, but the handler failed, and will be told again.
-    Unheard,
-    /// It is damaged, too large, from a newer release, or sealed with a key that is missing or
-    /// wrong. It is left as it is.
-    Unreadable,
-}
-
-impl RowState {
-    pub(super) fn label(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Waiting => "waiting",
-            Self::Stuck => "stuck",
-            Self::Unheard => "unheard",
-            Self::Unreadable => "unreadable",
-        }
-    }
-}
-
-impl Display for RowState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.label())
-    }
-}
-
 /// What an attempt leaves for the next, and for the operator.
 #[derive(Clone)]
 pub(crate) struct Progress {
-    pub(crate) state: RowState,
+    pub(crate) state: OperationState,
     /// Only a row that is stuck has one.
     pub(crate) obstacle: Option<Obstacle>,
     /// Sealed, if the journal is.
@@ -76,7 +40,7 @@ impl Progress {
         Self { reason: row::reason::seal(keys, name, reason), ..self }
     }
 
-    pub(crate) fn after_attempt(&self, state: RowState, obstacle: Option<Obstacle>) -> Self {
+    pub(crate) fn after_attempt(&self, state: OperationState, obstacle: Option<Obstacle>) -> Self {
         let attempts = self.attempts.saturating_add(1);
         Self { state, obstacle, attempts, reason: String::new(), ..*self }
     }
@@ -216,7 +180,7 @@ pub(super) trait Columns {
             now: self.time(15),
             as_of,
             progress: Progress {
-                state: self.label(16).unwrap_or(RowState::Waiting),
+                state: self.label(16).unwrap_or(OperationState::Waiting),
                 obstacle: self.label(17),
                 reason: self.unescaped(18).unwrap_or_default(),
                 attempts: small(19),

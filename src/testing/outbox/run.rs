@@ -14,8 +14,8 @@ use super::trouble::Trouble;
 use crate::testing::ServerFault::{Delay, LoseAck, LoseRequest};
 use crate::testing::TestServer;
 use crate::{
-    Admin, BoxError, Client, ClientBuilder, Delivery, Finding, Operation, Outbox, OutboxRow,
-    Outcome, RetryPolicy, RowState, SqliteJournal, Worker,
+    Admin, BoxError, Client, ClientBuilder, Delivery, Finding, Operation, OperationState, Outbox,
+    OutboxRow, Outcome, RetryPolicy, SqliteJournal, Worker,
 };
 
 /// So that a row is tried only when we say.
@@ -127,10 +127,10 @@ impl Run {
         self.attempt(self.worker()).await?;
         let row = self.row().await?.ok_or("the row ended without a reply")?;
         let operation = row.operation(&self.journal).await?.ok_or("the request was not sent")?;
-        self.journal.pause(&operation).await?;
+        self.journal.set_paused(&operation.id, true).await?;
         self.attempt(self.worker()).await?;
         self.looks.mute(false);
-        Ok(self.journal.unpause(&operation).await?)
+        Ok(self.journal.set_paused(&operation.id, false).await?)
     }
 
     async fn healthy_attempts(&self) -> Result<(), BoxError> {
@@ -150,7 +150,8 @@ impl Run {
         let failure = self.looks.take_failure();
         let operation = row.operation(&self.journal).await?;
         // A row that is still queued has been kept back by a dead worker's lease.
-        let is_stuck = |it: &Operation| it.obstacle().is_some() && row.state() != RowState::Queued;
+        let is_stuck =
+            |it: &Operation| it.obstacle().is_some() && row.state() != OperationState::Queued;
         let Some(operation) = operation.filter(is_stuck) else { return Ok(()) };
         if let Some(why) = failure {
             Err(format!("the look-up {why}, though the server was healthy by then"))?

@@ -21,7 +21,7 @@ async fn fail_after_goes_by_age_and_not_by_idleness() {
     let late = shop.run(&["pending", "--fail-after", "2h"]).await;
 
     late.assert_error(3, "open for 3h; the limit is 2h");
-    assert_line(&late.stdout, &["AGE", "IDLE"]);
+    assert_line(&late.stdout, &["AGE", "STATE"]);
     assert_line(&late.stdout, &["a", " 3h "]);
     let listed = shop.json(&["pending", "--fail-after", "4h"]).await;
     assert_eq!(listed[0]["age_seconds"].as_u64().unwrap() / 3600, 3);
@@ -80,9 +80,9 @@ async fn pause_keeps_recover_away_until_unpause() {
     let shop = Shop::new().await;
     shop.leave_open(charge(&shop.client, "a")).await;
 
-    assert_eq!(shop.json(&["pause", "a"]).await[0]["paused"], true);
+    assert_eq!(shop.json(&["pause", "a"]).await[0]["action"], "pause");
 
-    assert_line(&shop.text(&["show", "a"]).await, &["next", "it is paused"]);
+    assert_line(&shop.text(&["show", "a"]).await, &["why", "it is paused"]);
     assert_eq!(shop.json(&["show", "a"]).await[0]["obstacle"], "paused");
     for flags in [&[][..], &["--older-than", "0s"], &["--older-than", "9h"]] {
         let ran = shop.recover(flags).await;
@@ -124,7 +124,7 @@ async fn resting_operation_is_named_counted_as_unknown_and_not_sent() {
     assert_eq!([&resting["event"], &resting["name"]], ["resting", "a"]);
     assert_eq!([&done["unknown"], &done["skipped"], &done["elsewhere"]], [1, 0, 1]);
     assert_eq!((ran.code, shop.count()), (3, before));
-    assert_line(&shop.text(&["show", "a"]).await, &["next", "rest for", "then recover within"]);
+    assert_line(&shop.text(&["show", "a"]).await, &["next", "back off for", "then recover within"]);
     assert!(shop.json(&["show", "a"]).await[0]["resting_for_seconds"].is_u64());
 
     let forced = shop.recover(&["--older-than", "0s"]).await;
@@ -139,8 +139,8 @@ async fn show_tells_a_closed_operation() {
     shop.server.script([ServerFault::StatusBefore(StatusCode::BAD_REQUEST)]);
     assert!(!charge(&shop.client, "a").remember_refusal().send().await.unwrap().is_success());
 
-    assert_line(&shop.text(&["show", "a"]).await, &["closed", "for good"]);
+    assert_line(&shop.text(&["show", "a"]).await, &["not_applied", "never will be"]);
     assert_eq!(shop.json(&["show", "a"]).await[0]["closed"], true);
     assert_eq!(shop.json(&["show", "open"]).await[0]["closed"], false);
-    assert!(!shop.text(&["show", "open"]).await.contains("closed"));
+    assert!(!shop.text(&["show", "open"]).await.contains("never"));
 }

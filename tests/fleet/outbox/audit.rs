@@ -119,7 +119,7 @@ impl Audit {
     /// The outbox is empty by now. Nor may the journal hold anything open.
     pub async fn nobody_is_needed(&self, system: &System) {
         let journal = PostgresJournal::connect_existing(&system.job.database).await.unwrap();
-        let open = Admin::new(journal).pending().next().await;
+        let open = Admin::new(journal).list(Default::default()).next().await;
         assert!(open.is_none(), "{open:?} is open");
     }
 

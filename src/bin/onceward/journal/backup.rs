@@ -7,7 +7,7 @@ use anyhow::ensure;
 use onceward::SqliteJournal;
 use serde_json::json;
 
-use super::JournalArgs;
+use super::stores::JournalArgs;
 use crate::args::UsageError;
 use crate::output;
 
@@ -24,7 +24,7 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let path = &self.journal.journal;
+        let path = self.journal.place()?;
         let text = path.to_string_lossy();
         // The error for a missing file would quote a mistyped URL.
         ensure!(

@@ -4,16 +4,20 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{JournalArgs, Within, summary};
+use super::choose::Within;
+use super::operations;
+use super::stores::StoreArgs;
 use crate::args::UsageError;
 use crate::output;
 
-/// Wipe requests, answers and notes, and keep what stops a second effect
+/// Wipe requests, answers and histories, and keep what stops a second effect
 #[derive(Debug, clap::Args)]
-#[command(after_help = "An open operation that is erased can no longer be sent, only resolved.")]
+#[command(after_help = "\
+An open operation can then no longer be sent, only resolved, and a row that is unsent is cancelled.
+Exits with 1 if the journal serves an outbox that --outbox did not give.")]
 pub struct Erase {
     #[command(flatten)]
-    journal: JournalArgs,
+    stores: StoreArgs,
 
     #[command(flatten)]
     within: Within,
@@ -29,10 +33,10 @@ pub struct Erase {
 
 impl Erase {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let admin = self.journal.admin().await?;
+        let admin = self.stores.admin().await?;
         let erased = match (&self.name, &self.within.scope) {
             (Some(name), _) => {
-                admin.erase(&self.within.find_one(&admin, name).await?).await?.into()
+                admin.erase(&self.within.find_one(&admin, name).await?[0]).await?.into()
             }
             (None, Some(scope)) => {
                 let _spinner = output::spinner("erasing");
@@ -40,8 +44,12 @@ impl Erase {
             }
             (None, None) => return Err(UsageError::new("--all needs --scope").into()),
         };
-        let text = format!("Erased {}.", summary::operations(erased));
-        self.journal.report(json!({ "erased": erased }), text)?;
+        self.stores
+            .report(json!({ "erased": erased }), format_args!("Erased {}.", operations(erased)))?;
+        anyhow::ensure!(
+            !admin.lacks_outbox().await?,
+            "this did not reach the outbox's rows or onceward_outcomes, and a queued row may still be sent; run it again with --outbox"
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

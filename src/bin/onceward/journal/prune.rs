@@ -4,23 +4,25 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
+use onceward::Admin;
 use serde_json::json;
 
-use super::{JournalArgs, summary};
+use super::operations;
+use super::stores::JournalArgs;
 use crate::args::UsageError;
 use crate::output;
 
-/// Delete the settled operations whose time is up. Open ones always stay
+/// Drop the answers and histories of settled operations whose time is up. Names and outcomes stay
 #[derive(Debug, clap::Args)]
 pub struct Prune {
     #[command(flatten)]
     journal: JournalArgs,
 
-    /// Delete all that settled longer ago than this, however long they were to be kept
+    /// Take all that settled longer ago than this, however long they were to be kept
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     older_than: Option<Duration>,
 
-    /// Accept that a call under one of their names will then be applied again
+    /// Accept that a call under one of their names then gets no answer
     #[arg(long, requires = "older_than")]
     yes: bool,
 }
@@ -30,17 +32,17 @@ impl Prune {
         ensure!(
             self.older_than.is_none() || self.yes,
             UsageError::new(
-                "--older-than frees names early, so a rerun or a redelivery would be applied again; add --yes to accept that"
+                "--older-than drops answers early, so a rerun would learn only the outcome; add --yes to accept that"
             )
         );
-        let admin = self.journal.admin().await?;
+        let admin = Admin::new(self.journal.open().await?);
         let spinner = output::spinner("pruning");
         let pruned = match self.older_than {
             Some(age) => admin.prune_older_than(age).await?,
             None => admin.prune().await?,
         };
         drop(spinner);
-        let text = format!("Pruned {}.", summary::operations(pruned));
+        let text = format!("Pruned {}.", operations(pruned));
         self.journal.report(json!({ "pruned": pruned }), text)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -8,19 +8,22 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
 use onceward::{
-    Client, Error, ErrorKind, Journal, Obstacle, Operation, Outcome, Recovery, Response,
+    Client, Error, ErrorKind, Journal, JournalErrorKind, Obstacle, Operation, Outcome, Recovery,
+    Response,
 };
 use serde::Serialize;
 
-use super::{JournalArgs, STILL_OPEN, summary, visit_all};
+use super::stores::JournalArgs;
+use super::time_text::roughly;
+use super::{STILL_OPEN, operations};
 use crate::args::{ContractArgs, TokenArgs, UsageError};
+use crate::output;
 
 /// Send the open operations of one origin and scope again, where a repeat is harmless
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-The token must be for the account that the app used: another does not know the keys, and would
-apply them again. Exits with 3 if an operation is still unknown, needs a decision or is damaged.
-One that a pass leaves open rests for a while: later passes count it as unknown, and do not send it.")]
+Exits with 3 if an operation is still unknown, needs a decision or is damaged. One that a pass leaves
+open rests for a while: later passes count it as unknown, and do not send it.")]
 pub struct Recover {
     #[command(flatten)]
     journal: JournalArgs,
@@ -32,6 +35,10 @@ pub struct Recover {
     /// The scope that the app's client has. Without it, only operations that have none are taken
     #[arg(long, value_name = "ID")]
     scope: Option<String>,
+
+    /// The account that the app's client declares, if the token is not the one that it had
+    #[arg(long, value_name = "ID")]
+    account: Option<String>,
 
     #[command(flatten)]
     contract: ContractArgs,
@@ -97,6 +104,9 @@ impl Recover {
         if let Some((name, value)) = self.token.header()? {
             client = client.default_header(name, value);
         }
+        if let Some(account) = &self.account {
+            client = client.account(account);
+        }
         let client = client.build().map_err(UsageError::new)?;
         Ok(match self.scope.as_deref() {
             None | Some("") => client,
@@ -107,8 +117,15 @@ impl Recover {
     /// Lists what the pass will leave open, and counts what it will send. Unlike `pending`, this
     /// knows today's contract and the token.
     async fn survey(&self, client: &Client) -> anyhow::Result<u64> {
-        let mut due = 0;
-        visit_all(client.pending(), |operation| {
+        let (mut open, mut due) = (client.pending(), 0);
+        while let Some(next) = open.next().await {
+            let operation = match next {
+                Err(error) if error.kind() == JournalErrorKind::Unreadable => {
+                    output::note(error);
+                    continue;
+                }
+                next => next?,
+            };
             let (name, obstacle) = (operation.name(), operation.obstacle());
             let idle = |age| operation.idle_for() >= age;
             let recent = !self.older_than.map_or(!operation.may_be_running(), idle);
@@ -123,9 +140,8 @@ impl Recover {
                     due += 1;
                     Ok(())
                 }
-            }
-        })
-        .await?;
+            }?;
+        }
         Ok(due)
     }
 
@@ -174,7 +190,7 @@ impl Recover {
     }
 
     fn report_rest(&self, name: &str, rest: Duration) -> io::Result<()> {
-        let detail = format!("for {} more; --older-than takes it sooner", summary::roughly(rest));
+        let detail = format!("for {} more; --older-than takes it sooner", roughly(rest));
         let event = Event::Resting { name, resting_for_seconds: rest.as_secs() };
         self.journal.report(event, line("resting", name, detail))
     }
@@ -218,8 +234,8 @@ impl Totals {
         match self.elsewhere {
             0 => format!("{here}."),
             count => format!(
-                "{here}. Other origins or scopes have {} open; see `pending`.",
-                summary::operations(count)
+                "{here}. Other origins or scopes have {} open; see `list`.",
+                operations(count)
             ),
         }
     }

@@ -1,13 +1,13 @@
 //! `onceward rekey`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use onceward::{JournalError, JournalErrorKind};
 use serde_json::json;
 
-use super::{JournalArgs, keys, outbox, summary};
+use super::stores::StoreArgs;
+use super::{counted, keys};
 use crate::args::UsageError;
 use crate::output;
 
@@ -23,11 +23,7 @@ exits with 0.";
 #[command(after_help = HELP)]
 pub struct Rekey {
     #[command(flatten)]
-    journal: JournalArgs,
-
-    /// The app's SQLite file or postgres:// URL, if it has an outbox
-    #[arg(long, value_name = "FILE|URL", env = "ONCEWARD_OUTBOX", hide_env_values = true)]
-    outbox: Option<PathBuf>,
+    stores: StoreArgs,
 }
 
 impl Rekey {
@@ -36,14 +32,10 @@ impl Rekey {
             keys::from_env()?.is_some(),
             UsageError::new(format_args!("set {} to id:BASE64,id:BASE64", keys::VARIABLE))
         );
-        let admin = self.journal.admin().await?;
-        let outbox = match &self.outbox {
-            Some(place) => Some(outbox::open(place).await?),
-            None => None,
-        };
+        let admin = self.stores.admin().await?;
         let spinner = output::spinner("rekeying");
         // The outbox goes first, since it checks the first key against both.
-        let rows = match &outbox {
+        let rows = match admin.outbox() {
             Some(outbox) => unless_stopped(outbox.rekey(&admin).await)?.map(Some),
             None => Ok(None),
         };
@@ -56,12 +48,15 @@ impl Rekey {
             return Ok(ExitCode::FAILURE);
         };
         let rest = match rows {
-            Some(1) => " and 1 row of the outbox.".to_owned(),
-            Some(rows) => format!(" and {rows} rows of the outbox."),
+            Some(rows) => format!(" and {} of the outbox.", counted(*rows, "row")),
             None => ". If the app has an outbox, its rows need --outbox.".to_owned(),
         };
-        let text = format!("Rekeyed {}{rest}", summary::operations(*operations));
-        self.journal.report(json!({ "operations": operations, "rows": rows }), text)?;
+        let text = format!("Rekeyed {}{rest}", super::operations(*operations));
+        self.stores.report(json!({ "operations": operations, "rows": rows }), text)?;
+        ensure!(
+            !admin.lacks_outbox().await?,
+            "this journal serves an outbox, whose rows still need the old keys; run it again with --outbox"
+        );
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,107 +1,115 @@
-//! An operation as the commands show it.
+//! `onceward summary`.
 
-use std::time::{Duration, SystemTime};
+use std::io;
+use std::process::ExitCode;
 
-use onceward::{Class, Fault, Obstacle, Operation, Outcome, Revision};
-use serde::Serialize;
+use onceward::{Attention, Outcome, ScopeSummary};
+use serde_json::{Value, json};
 
-/// What `--json` prints. It holds neither the request nor the answer's body.
-#[derive(Debug, Serialize)]
-pub struct Summary<'a> {
-    name: &'a str,
-    origin: &'a str,
-    scope: Option<&'a str>,
-    key: Option<&'a str>,
-    route: Option<&'a str>,
-    class: Class,
-    outcome: Outcome,
-    revision: Revision,
-    created_at: String,
-    updated_at: String,
-    age_seconds: u64,
-    may_be_running: bool,
-    closed: bool,
-    resting_for_seconds: Option<u64>,
-    obstacle: Option<Obstacle>,
-    expires_in_seconds: Option<u64>,
-    last_status: Option<u16>,
-    last_fault: Option<Fault>,
-    request_id: Option<&'a str>,
-    answer_status: Option<u16>,
-    note: Option<&'a str>,
+use super::stores::StoreArgs;
+use super::time_text::{roughly, timestamp};
+use super::{STILL_OPEN, operations};
+use crate::output;
+
+/// Say what needs a person, and how much work each API and scope has
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exits with 3 if anything needs a person.")]
+pub struct Summary {
+    #[command(flatten)]
+    stores: StoreArgs,
 }
 
-impl<'a> Summary<'a> {
-    pub fn of(operation: &'a Operation) -> Self {
-        Self {
-            name: operation.name(),
-            origin: operation.origin(),
-            scope: operation.scope(),
-            key: operation.key(),
-            route: operation.route(),
-            class: operation.class(),
-            outcome: operation.outcome(),
-            revision: operation.revision(),
-            created_at: timestamp(operation.created_at()),
-            updated_at: timestamp(operation.updated_at()),
-            age_seconds: operation.age().as_secs(),
-            may_be_running: operation.may_be_running(),
-            closed: operation.is_closed(),
-            resting_for_seconds: operation.resting_for().map(|rest| rest.as_secs()),
-            obstacle: operation.obstacle(),
-            expires_in_seconds: operation.expires_in().map(|left| left.as_secs()),
-            last_status: operation.last_status().map(u16::from),
-            last_fault: operation.last_fault(),
-            request_id: operation.request_id(),
-            answer_status: operation.response().map(|response| response.status().into()),
-            note: operation.note(),
-        }
+impl Summary {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let summary = self.stores.viewer().await?.summary().await?;
+        if self.stores.journal.json {
+            output::json(&as_json(&summary))
+        } else {
+            describe(&summary)
+        }?;
+        Ok(if summary.attention.is_empty() { ExitCode::SUCCESS } else { STILL_OPEN.into() })
     }
 }
 
-/// Why an open operation is open.
-pub fn last_heard(operation: &Operation) -> String {
-    match (operation.last_status(), operation.last_fault()) {
-        (Some(status), Some(fault)) => format!("{status}, then {fault}"),
-        (Some(status), None) => status.to_string(),
-        (None, Some(fault)) => fault.to_string(),
-        (None, None) => "nothing".to_owned(),
-    }
+fn ended(summary: &onceward::Summary, outcome: Outcome) -> usize {
+    summary.endings.iter().filter(|ending| ending.outcome == outcome).count()
 }
 
-/// What an open operation is waiting for.
-pub fn next_step(operation: &Operation) -> String {
-    let recover = match operation.expires_in() {
-        Some(left) => format!("recover within {}", roughly(left)),
-        None => "recover".to_owned(),
+fn as_json(summary: &onceward::Summary) -> Value {
+    let group = |Attention { oldest, count, .. }: &Attention| {
+        json!({
+            "count": count, "origin": oldest.origin(), "scope": oldest.scope(),
+            "state": oldest.state(), "obstacle": oldest.obstacle(), "reason": oldest.reason(),
+            "oldest": oldest.name(), "oldest_age_seconds": oldest.age().as_secs(),
+        })
     };
-    match (operation.obstacle(), operation.resting_for(), operation.may_be_running()) {
-        (Some(Obstacle::Paused), _, true) => "wait: it is paused, but a call may be running".into(),
-        (_, _, true) => "wait: a call may be running".into(),
-        (Some(obstacle), ..) => format!("decide: {obstacle}"),
-        (None, Some(rest), _) => format!("rest for {}, then {recover}", roughly(rest)),
-        (None, None, _) => recover,
+    let scope = |it: &ScopeSummary| {
+        json!({
+            "origin": it.origin, "scope": Some(&it.scope).filter(|scope| !scope.is_empty()),
+            "unfinished": it.unfinished, "needs_attention": it.needs_attention, "rows": it.rows,
+            "due": it.due, "lag_seconds": it.lag.as_secs(), "open_breakers": it.open_breakers,
+            "worker_is_running": it.worker.as_ref().is_some_and(|worker| worker.is_running()),
+            "worker_last_seen": it.worker.as_ref().map(|worker| timestamp(worker.last_seen())),
+        })
+    };
+    json!({
+        "attention": summary.attention.iter().map(group).collect::<Value>(),
+        "scopes": summary.scopes.iter().map(scope).collect::<Value>(),
+        "is_partial": summary.is_partial,
+        "recently_applied": ended(summary, Outcome::Applied),
+        "recently_not_applied": ended(summary, Outcome::NotApplied),
+    })
+}
+
+fn describe(summary: &onceward::Summary) -> io::Result<()> {
+    let or_dash = |scope: &str| if scope.is_empty() { "-".to_owned() } else { scope.to_owned() };
+    let at_least = if summary.is_partial { "at least " } else { "" };
+    let count = summary.attention.iter().map(|group| group.count).sum();
+    output::line(format_args!("Needing a person: {at_least}{}.", operations(count)))?;
+    let groups = summary.attention.iter().map(|Attention { oldest, count, .. }| {
+        [
+            count.to_string(),
+            or_dash(oldest.scope().unwrap_or_default()),
+            oldest.origin().into(),
+            roughly(oldest.age()),
+            oldest.state().to_string(),
+            oldest.reason().unwrap_or_default(),
+        ]
+    });
+    section(["COUNT", "SCOPE", "ORIGIN", "OLDEST", "STATE", "WHY"], groups)?;
+    let scopes = summary.scopes.iter().map(|it| {
+        let (unfinished, due) = (it.unfinished.to_string(), it.due.to_string());
+        [or_dash(&it.scope), it.origin.clone(), unfinished, due, roughly(it.lag), worker(it)]
+    });
+    section(["SCOPE", "ORIGIN", "UNFINISHED", "DUE", "LAG", "WORKER"], scopes)?;
+    let Some(oldest) = summary.endings.last() else { return Ok(()) };
+    output::verbatim(format_args!(
+        "\nEnded in the last {}: {} applied, {} not applied.\n",
+        roughly(oldest.ago),
+        ended(summary, Outcome::Applied),
+        ended(summary, Outcome::NotApplied),
+    ))
+}
+
+fn section<const N: usize>(
+    headings: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    if rows.len() == 0 {
+        return Ok(());
     }
+    output::verbatim("\n")?;
+    output::table([headings.map(String::from)].into_iter().chain(rows))
 }
 
-/// Rounded down, so that it never overstates the time that is left.
-pub fn roughly(duration: Duration) -> String {
-    const HOUR: u64 = 3600;
-    const DAY: u64 = 24 * HOUR;
-    match duration.as_secs() {
-        seconds if seconds < 120 => format!("{seconds}s"),
-        seconds if seconds < 2 * HOUR => format!("{}m", seconds / 60),
-        seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),
-        seconds => format!("{}d", seconds / DAY),
-    }
-}
-
-pub fn timestamp(time: SystemTime) -> String {
-    // A damaged record may hold any time, and humantime panics outside the years 1970 to 9999.
-    let last = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(time.clamp(SystemTime::UNIX_EPOCH, last)).to_string()
-}
-
-pub fn operations(count: u64) -> String {
-    format!("{count} operation{}", if count == 1 { "" } else { "s" })
+fn worker(scope: &ScopeSummary) -> String {
+    let seen = match &scope.worker {
+        None if scope.rows == 0 => "-".to_owned(),
+        None => "none seen".to_owned(),
+        Some(worker) if worker.is_running() => "running".to_owned(),
+        Some(worker) => {
+            format!("last seen {} ago", roughly(worker.last_seen().elapsed().unwrap_or_default()))
+        }
+    };
+    scope.open_breakers.iter().fold(seen, |text, breaker| format!("{text}; {breaker}"))
 }

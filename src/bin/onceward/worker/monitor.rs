@@ -33,8 +33,7 @@ impl Monitor {
 
     /// In the background, until the process ends.
     pub fn serve(self, outbox: &Outbox, journal: &Arc<dyn Journal>, client: &Client) {
-        tokio::spawn(outbox.report_metrics("worker"));
-        tokio::spawn(Admin::new(journal).report_metrics("worker"));
+        tokio::spawn(Admin::new(journal).with_outbox(outbox.clone()).report_metrics("worker"));
         let Self { listener, metrics } = self;
         let (upkept, outbox, client) = (metrics.clone(), outbox.clone(), client.clone());
         tokio::spawn(async move {
@@ -53,7 +52,7 @@ impl Monitor {
 /// Whether both databases answer. An API that is down does not count, since no restart mends it.
 async fn health(outbox: Outbox, client: Client) -> (StatusCode, &'static str) {
     let probe = async {
-        outbox.rows_named("onceward/health").next().await.transpose()?;
+        outbox.rows().named("onceward/health").next().await.transpose()?;
         client.status("onceward/health").await
     };
     match timeout(HEALTH_TIMEOUT, probe).await {
