@@ -93,7 +93,8 @@ impl ClientBuilder {
     ///
     /// It changes no name, so it can be added at any time. Without it, an operation belongs to the
     /// secret that began it, and any other gets [`CredentialChanged`](crate::ErrorKind::CredentialChanged).
-    /// An id is 1 to 512 bytes without control characters, and is not sent.
+    /// It does not cover a request's own token in place of the client's. An id is 1 to 512 bytes
+    /// without control characters, and is not sent.
     pub fn account(mut self, id: impl AsRef<str>) -> Self {
         check_name("an account", id.as_ref()).unwrap_or_else(|problem| self.headers.fail(problem));
         self.settings.account = Some(id.as_ref().into());

@@ -66,7 +66,7 @@ pub struct Contract {
     wait_header: Option<WaitHeader>,
     request_id_header: Option<HeaderName>,
     pub(crate) roles: Arc<Roles>,
-    pub(crate) modes: Option<Arc<Modes>>,
+    modes: Option<Arc<Modes>>,
 }
 
 /// Reply rules in the order tried: the user's own, then those of the preset or file.
@@ -200,7 +200,7 @@ impl Contract {
 
     /// Says how test and live credentials begin, such as `sk_test_` and `sk_live_`, for a provider
     /// that takes both at one origin. An operation of one [`Mode`] is then never sent, or answered,
-    /// in the other.
+    /// in the other. Without this, a secret that begins as `test_` or `sk_live_` does tells its own mode.
     pub fn modes(self, test: &[&str], live: &[&str]) -> Result<Self, ConfigError> {
         let [test, live] = [test, live].map(|list| list.iter().map(|&it| it.to_owned()).collect());
         self.with_modes(Modes { test, live })

@@ -12,70 +12,21 @@ use super::KeyPlace;
 use crate::types::headers::secret;
 
 // Records are compared by these lists, so a change to one needs a new kind of fingerprint.
-const SECRET_WORDS: [&str; 6] = ["auth", "authorization", "authentication", "jwt", "hmac", "dpop"];
+const SECRET_WORDS: &str = "auth authorization authentication jwt hmac dpop";
 /// These count at the end of a word too, as in `X-AuthToken`.
-const SECRET_ENDINGS: [&str; 9] = [
-    "token",
-    "secret",
-    "password",
-    "passphrase",
-    "signature",
-    "credential",
-    "credentials",
-    "apikey",
-    "accesskey",
-];
-/// The words that make a `key` after them secret.
-const KINDS_OF_KEY: [&str; 12] = [
-    "api",
-    "subscription",
-    "access",
-    "private",
-    "app",
-    "application",
-    "license",
-    "client",
-    "functions",
-    "master",
-    "admin",
-    "account",
-];
-const SECRET_FIELDS: [&str; 14] = [
-    "apikey",
-    "hapikey",
-    "apitoken",
-    "apisecret",
-    "accesstoken",
-    "authtoken",
-    "authkey",
-    "oauthtoken",
-    "privatetoken",
-    "clientsecret",
-    "secret",
-    "secretkey",
-    "password",
-    "subscriptionkey",
-];
-const PARTIES: [&str; 15] = [
-    "tenant",
-    "org",
-    "organization",
-    "organisation",
-    "account",
-    "subaccount",
-    "merchant",
-    "workspace",
-    "project",
-    "company",
-    "team",
-    "customer",
-    "store",
-    "shop",
-    "realm",
-];
+const SECRET_ENDINGS: &str =
+    "token secret password passphrase signature credential credentials apikey accesskey";
+/// A name that ends in `key` is secret, unless it has one of these.
+const PLAIN_KEYS: &str = "retry request partition cache routing dedup sort order object message \
+    operation transaction unique surrogate websocket public";
+const SECRET_FIELDS: &str = "apikey hapikey apitoken apisecret accesstoken accesskey appkey auth \
+    authtoken authkey oauthtoken privatetoken refreshtoken token clientsecret consumersecret secret \
+    secretkey password subscriptionkey";
+const PARTIES: &str = "tenant org organization organisation account subaccount merchant workspace \
+    project company team customer store shop realm seller business entity";
 /// What may follow a party in a header's name.
-const IDENTIFIERS: [&str; 8] = ["id", "uuid", "sid", "name", "slug", "code", "number", "domain"];
-const DELEGATIONS: [&str; 3] = ["on-behalf-of", "impersonat", "as-user"];
+const IDENTIFIERS: &str = "id ids uuid sid name slug code number domain";
+const DELEGATIONS: &str = "on-behalf-of impersonat as-user for-user select-user location-id sudo";
 
 /// What a contract says of names, in lower case. It outranks what a name says of itself. As JSON
 /// it is part of a stored record.
@@ -147,20 +98,22 @@ impl Roles {
     ) -> (Cow<'a, Url>, Fields) {
         let mut secrets = Fields::new();
         let blanked = rewrite_query(url, |name, value| {
-            let is_secret = !value.is_empty() && self.is_secret_field(name, key);
+            let is_secret = !value.is_empty() && self.is_secret_field(name, value, key);
             is_secret.then(|| secrets.push((name.into(), value.into()))).map(|()| String::new())
         });
         (blanked, secrets)
     }
 
-    fn is_secret_field(&self, written: &str, key: Option<&KeyPlace>) -> bool {
+    fn is_secret_field(&self, written: &str, value: &str, key: Option<&KeyPlace>) -> bool {
         let name = percent_decode_str(written).decode_utf8_lossy();
         if matches!(key, Some(KeyPlace::Query(key)) if **key == *name) {
             return false;
         }
         let name = name.to_ascii_lowercase();
+        // Elsewhere than at Google, `key` is as likely to be data.
+        let is_googles = name == "key" && value.starts_with("AIza");
         lists(&self.secret_query, &name)
-            || (SECRET_FIELDS.contains(&&*name.replace(['-', '_'], ""))
+            || ((is_googles || has(SECRET_FIELDS, &name.replace(['-', '_'], "")))
                 && !lists(&self.plain_query, &name))
     }
 }
@@ -204,19 +157,31 @@ fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.split(['-', '_', '.'])
 }
 
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
 fn names_a_secret(name: &str) -> bool {
-    let ends_in = |word: &str, endings: &[&str]| endings.iter().any(|end| word.ends_with(end));
-    let mut before = "";
-    words(name).any(|word| {
-        let before = std::mem::replace(&mut before, word);
-        SECRET_WORDS.contains(&word)
-            || ends_in(word, &SECRET_ENDINGS)
-            || (word == "key" && ends_in(before, &KINDS_OF_KEY))
-    }) && !name.contains("idempoten")
+    let is_secret = |word: &str| {
+        has(SECRET_WORDS, word) || SECRET_ENDINGS.split(' ').any(|end| word.ends_with(end))
+    };
+    let is_key = name.ends_with("key") && !PLAIN_KEYS.split(' ').any(|word| name.contains(word));
+    !is_standard(name)
+        && !name.contains("idempoten")
+        && (is_key
+            || name.ends_with("session")
+            || name.contains("api-key")
+            || words(name).any(is_secret))
 }
 
 fn names_a_party(name: &str) -> bool {
-    let last = words(name).rfind(|word| !IDENTIFIERS.contains(word)).unwrap_or_default();
-    PARTIES.contains(&last.strip_suffix("id").unwrap_or(last))
-        || DELEGATIONS.iter().any(|words| name.contains(words))
+    let last = || words(name).rfind(|word| !has(IDENTIFIERS, word)).unwrap_or_default();
+    !is_standard(name)
+        && (has(PARTIES, last().trim_end_matches("id"))
+            || DELEGATIONS.split(' ').any(|words| name.contains(words)))
+}
+
+/// Nearly every message has these, so they skip the lists.
+fn is_standard(name: &str) -> bool {
+    matches!(name, "content-type" | "content-length" | "date" | "accept" | "user-agent" | "server")
 }

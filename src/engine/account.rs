@@ -65,7 +65,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         if secrets.all_from_callback {
             caller.client.get_or_init(|| self.settings.own_caller().owner().credential);
         }
-        let own = run.contract.modes.as_ref().and_then(|modes| modes.of(secrets.headers.values()));
+        let own = run.contract.mode_of(&secrets.headers);
         let so_far = *caller.mode.get_or_init(|| own);
         let conflict = Mode::conflict(*queued_in, own).or(Mode::conflict(so_far, own));
         conflict

@@ -92,7 +92,14 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                 fill_query(&mut request.url, &run.secrets.query);
             }
             if !secrets.headers.is_empty() {
-                request.headers.extend(secrets.headers.into_owned());
+                let mut headers = secrets.headers.into_owned();
+                // What was no secret when the request was stored may be another account's token.
+                for name in plain.head.headers.keys() {
+                    if headers.get(name) == run.secrets.headers.get(name) {
+                        headers.remove(name);
+                    }
+                }
+                request.headers.extend(headers);
             }
             if !secrets.query.is_empty() {
                 request.url.query_pairs_mut().extend_pairs(secrets.query);

@@ -92,15 +92,17 @@ pub(super) fn prepare(call: Call, settings: &Settings, started: Moment) -> Run<'
     let (request, name) = (SharedRequest::from(request), own_name.clone().or_else(|| key.clone()));
 
     let recorded = wanted.zip(name.clone()).map(|((wanted, caller), name)| {
-        let overrides_callback = secrets.callback.is_none() || secrets.own.contains(&AUTHORIZATION);
-        match &contract.modes {
-            Some(_) if !overrides_callback => {}
-            modes => {
-                _ = caller.mode.set(modes.as_ref().and_then(|it| it.of(secrets.headers.values())))
-            }
+        let overrides_callback = secrets.callback.is_some() && secrets.own.contains(&AUTHORIZATION);
+        if secrets.callback.is_none() || overrides_callback {
+            _ = caller.mode.set(contract.mode_of(&secrets.headers));
         }
         let differs =
             |name| !secrets.headers.get_all(name).iter().eq(settings.secrets.get_all(name));
+        // A token in place of the client's may be anyone's, whatever account the client declares.
+        let overrides =
+            secrets.own.iter().any(|name| settings.secrets.contains_key(name) && differs(name));
+        let caller =
+            if overrides || overrides_callback { caller.without_account() } else { caller };
         let is_drawn = |key: &str| options.from_sdk || looks_random(key);
         let new = NewRecord {
             wanted,

@@ -119,11 +119,8 @@ impl Settings {
         let (origin, today) =
             (self.home.clone().unwrap_or_default(), Comparison::new(&self.contract.roles, None));
         let caller = self.caller(&origin, (Arc::clone(&self.defaults), None), today);
-        match &self.contract.modes {
-            Some(_) if self.credentials.is_some() => {}
-            modes => {
-                _ = caller.mode.set(modes.as_ref().and_then(|it| it.of(self.secrets.values())))
-            }
+        if self.credentials.is_none() {
+            _ = caller.mode.set(self.contract.mode_of(&self.secrets));
         }
         caller
     }

@@ -72,6 +72,58 @@ async fn a_test_charge_is_never_taken_for_a_live_one() {
 }
 
 #[tokio::test]
+async fn a_secret_tells_its_own_mode_where_the_contract_does_not() {
+    for (test, live) in [
+        ("sk_test_1", "sk_live_1"),
+        ("rzp_test_1", "rzp_live_1"),
+        ("xnd_development_1", "xnd_production_1"),
+        ("TEST-1", "live_1"),
+    ] {
+        let site = Site::new().await;
+        let with = |secret| {
+            keyed(site.server.url())
+                .journal(&site.journal)
+                .account("shop")
+                .basic_auth(secret, None::<&str>)
+                .build()
+                .unwrap()
+        };
+        charge(&with(test)).send().await.unwrap();
+        refused(&with(live)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_declared_account_does_not_cover_a_token_in_place_of_the_clients() {
+    let site = Site::new().await;
+    let platform = site.declaring("platform", "ours");
+    leave_in_doubt(&site.server, charge(&platform).bearer_auth("a")).await;
+    stopped(
+        charge(&platform).bearer_auth("b").send().await,
+        Outcome::Unknown,
+        ErrorKind::CredentialChanged,
+    );
+    refused(&platform).await;
+    assert_eq!(count(&site.server), ONCE);
+}
+
+#[tokio::test]
+async fn a_token_that_was_stored_as_plain_is_sent_again_in_place_of_the_clients() {
+    let site = Site::new().await;
+    let with = |contract| {
+        site.builder()
+            .contract(contract)
+            .default_header("X-Auth-Token", "platform")
+            .build()
+            .unwrap()
+    };
+    let before = with(stripe_on_any_path().plain_header("X-Auth-Token").unwrap());
+    leave_in_doubt(&site.server, charge(&before).header("X-Auth-Token", "tenant")).await;
+    assert_eq!(with(stripe_on_any_path()).recover().await.unwrap().applied(), 1);
+    assert_eq!(header_values(&site.server, "x-auth-token"), ["tenant"; 2]);
+}
+
+#[tokio::test]
 async fn a_second_account_does_not_get_the_firsts_answer() {
     let site = Site::new().await;
     charge(&site.with("a")).send().await.unwrap();
@@ -85,7 +137,14 @@ async fn a_second_account_does_not_get_the_firsts_answer() {
 
 #[tokio::test]
 async fn a_header_that_names_a_party_is_part_of_the_operation() {
-    for header in ["X-Tenant-Id", "OpenAI-Organization", "On-Behalf-Of", "X-Merchant-Id"] {
+    for header in [
+        "X-Tenant-Id",
+        "OpenAI-Organization",
+        "On-Behalf-Of",
+        "X-Merchant-Id",
+        "for-user-id",
+        "Zuora-Org-Ids",
+    ] {
         let site = Site::new().await;
         let client = site.with("platform");
         charge(&client).header(header, "a").send().await.unwrap();

@@ -9,7 +9,10 @@ use crate::charges::*;
 use crate::support::clients::*;
 
 const SECRET: &str = "hunter2hunter2";
-const HEADERS: [&str; 7] = [
+const HEADERS: [&str; 10] = [
+    "authkey",
+    "Fastly-Key",
+    "X-Metabase-Session",
     "X-Auth-Token",
     "X-Shopify-Access-Token",
     "Private-Token",
@@ -25,7 +28,7 @@ async fn a_header_whose_name_says_secret_is_sent_again_but_not_stored() {
     let client = keyed(server.url()).journal(file.open().await);
     let client = HEADERS.into_iter().fold(client, |it, name| it.default_header(name, SECRET));
     let client = client.build().unwrap();
-    leave_in_doubt(&server, charge(&client).header("X-Trace-Note", "plain-and-kept")).await;
+    leave_in_doubt(&server, charge(&client).header("X-Partition-Key", "plain-and-kept")).await;
     assert!(!file.contents().contains(SECRET) && file.contents().contains("plain-and-kept"));
 
     assert_eq!(client.recover().await.unwrap().applied(), 1);
@@ -38,7 +41,9 @@ async fn a_header_whose_name_says_secret_is_sent_again_but_not_stored() {
 async fn a_secret_in_the_query_keeps_its_place_and_is_not_stored() {
     let (server, file) = (TestServer::start().await, JournalFile::new());
     let client = keyed(server.url()).journal(file.open().await).build().unwrap();
-    let query = format!("page_token=kept&api_key={SECRET}&X-Amz-Signature=abc");
+    let query = format!(
+        "page_token=kept&api_key={SECRET}&token={SECRET}&key=AIza{SECRET}&X-Amz-Signature=abc"
+    );
     let call = || client.post(format!("/charges?{query}")).operation(NAME);
     leave_in_doubt(&server, call()).await;
     assert!(!file.contents().contains(SECRET) && file.contents().contains("page_token=kept"));

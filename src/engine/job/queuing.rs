@@ -30,7 +30,7 @@ impl<T, R: Runtime> Engine<T, R> {
             return bad("a stream or a file cannot be queued, since a worker could not read it");
         } else if let Some(secret) = own_header.or(own_field) {
             return bad(&format!(
-                "{secret} is secret, and cannot be queued; give it to the client"
+                "{secret} is secret, and cannot be queued; give it to the worker's client, by default_header or credentials"
             ));
         }
         if !self.settings.is_home(&call.origin) {
@@ -47,10 +47,12 @@ impl<T, R: Runtime> Engine<T, R> {
     /// This client, as the rows that it queues know it.
     pub(crate) fn producer(&self) -> Producer {
         let settings = &self.settings;
-        let modes = settings.contract.modes.as_ref().filter(|_| settings.credentials.is_none());
         Producer {
             base: settings.home.as_ref().map(|_| settings.base.tag),
-            mode: modes.and_then(|modes| modes.of(settings.secrets.values())),
+            mode: settings
+                .contract
+                .mode_of(&settings.secrets)
+                .filter(|_| settings.credentials.is_none()),
             account: settings.account.clone(),
         }
     }

@@ -54,8 +54,18 @@ impl Credential {
 
 /// Whether a secret header is made for one request or one hop, and so says nothing of the account.
 fn varies(name: &HeaderName, value: &HeaderValue) -> bool {
-    const IN_NAME: [&str; 8] =
-        ["signature", "hmac", "dpop", "nonce", "timestamp", "-date", "csrf", "xsrf"];
+    const IN_NAME: [&str; 10] = [
+        "signature",
+        "hmac",
+        "dpop",
+        "nonce",
+        "timestamp",
+        "-date",
+        "csrf",
+        "xsrf",
+        "captcha",
+        "security-token",
+    ];
     const IN_VALUE: [&[u8]; 4] = [b"signature=", b"hmac ", b"hawk ", b"sharedkey "];
     let holds = |part: &[u8]| {
         value.as_bytes().windows(part.len()).any(|window| window.eq_ignore_ascii_case(part))
@@ -123,6 +133,10 @@ impl Caller {
 
     pub(crate) fn declaring(self, account: Option<&str>, has_callback: bool) -> Self {
         Self { account: account.map(|id| self.tag("account", id.as_bytes())), has_callback, ..self }
+    }
+
+    pub(crate) fn without_account(self) -> Self {
+        Self { account: None, ..self }
     }
 
     pub(crate) fn owner(&self) -> Owner {
@@ -195,11 +209,11 @@ impl fmt::Display for Foreign {
         match self {
             Self::Mode { recorded, own } => write!(
                 f,
-                "it was made with a {recorded} credential, and this is a {own} one. Give each mode its own journal, or its own scope"
+                "it was made with a {recorded} credential, and this is a {own} one. Move the test mode to a journal or scope of its own. If a test run has taken a live name, `onceward free` frees it"
             ),
             Self::Account { recorded, own } => write!(
                 f,
-                "if that is the same account with a new secret, run `onceward same-account {recorded} {own}`, and set ClientBuilder::account for next time. Use another scope only if it really is another account, since a new scope sends it again"
+                "if that is the same account with a new secret, run `onceward same-account {recorded} {own}`. If its secret often changes, first set ClientBuilder::account, on a client that has one account in each scope. Use another scope only if it really is another account, since a new scope sends it again"
             ),
             Self::ModeUnknown => {
                 f.write_str("the callback gave no credential, so test cannot be told from live")

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::release::{is_worth_a_mark, vacated};
 use crate::JournalErrorKind;
 use crate::operation::identity::Owner;
-use crate::operation::{Closure, Entry, Open, Settled, Snapshot, State, Step};
+use crate::operation::{Closure, Entry, FirstKey, Open, Settled, Snapshot, State, Step};
 
 /// Why an operator's request is refused.
 pub(crate) type Refusal = (JournalErrorKind, String);
@@ -97,7 +97,13 @@ pub(crate) fn forget(found: Option<&Snapshot>) -> Step<Result<bool, Refusal>> {
 /// Frees a settled name, whatever its outcome, on a person's word. Says whether there was one.
 pub(crate) fn free(found: Option<&Snapshot>) -> Step<Result<bool, Refusal>> {
     match Snapshot::taken(found) {
-        None => Step::Leave(Ok(false)),
+        // The server may have stored a refusal under its derived key, and marked no replay.
+        None => match found.filter(|it| matches!(it.record().first_key, FirstKey::InUse(_))) {
+            Some(free) => {
+                Step::Write(free.annotated(|it| it.first_key = FirstKey::Spent), Ok(false))
+            }
+            None => Step::Leave(Ok(false)),
+        },
         Some(found) if found.record().is_open() => {
             refuse(JournalErrorKind::WrongState, "it is open; resolve it instead")
         }

@@ -142,7 +142,7 @@ impl Details {
                 "nothing was sent; repeat the first request, or use a new name for a new operation"
             }
             (Outcome::Unknown, SentElsewhere, _) => {
-                "if a journal was lost or is not shared, the answer is this operation's: resolve it, and share one journal. If another deployment uses the same names, it is theirs: give each its own scope"
+                "look at the provider, since even after a failure a later try may have succeeded. If a journal was lost or is not shared, or a proxy repeated the request, it is this operation: resolve it, and share one journal. If another deployment uses the same names, it is theirs: give the newer one its own scope"
             }
             (Outcome::Applied, ..) => {
                 "the operation was applied; do not repeat it, but look up its result"

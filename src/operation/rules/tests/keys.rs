@@ -48,6 +48,7 @@ fn after_anything_else_a_names_keys_are_random_even_once_it_is_pruned() {
     let rejected = settled(&derived("1"), NotApplied);
     for found in [
         refused(&open, true),
+        refused(&open, false).after(forget),
         open.after(|it| resolve(it, open.record().revision, &absent, secs(0))),
         rejected.after(forget),
         settled(&derived("1"), Applied).after(free),

@@ -58,7 +58,9 @@ BEGIN
                 THEN format('headers: %s is set by the worker', key)
             WHEN words !~ 'idempoten' AND words ~ ('^-cookie-$|-(auth|authorization|authentication|jwt|hmac|dpop)-'
                     '|(token|secret|password|passphrase|signature|credentials?|apikey|accesskey)-'
-                    '|(api|subscription|access|private|app|application|license|client|functions|master|admin|account)-key-')
+                    '|session-$|api-key')
+                OR words ~ 'key-$' AND words !~ ('idempoten|retry|request|partition|cache|routing|dedup|sort|order'
+                    '|object|message|operation|transaction|unique|surrogate|websocket|public')
                 THEN format('headers: %s is secret; give it to the worker', key) END)
         INTO mistake
         FROM jsonb_each(headers), concat('-', translate(lower(key COLLATE "C"), '_.', '--'), '-') AS words;

@@ -52,10 +52,12 @@ CREATE TRIGGER IF NOT EXISTS onceward_queue_insert INSTEAD OF INSERT ON onceward
             SELECT 1 FROM json_each('["*-auth-*", "*-authorization-*", "*-authentication-*", "*-jwt-*", "*-hmac-*",
                 "*-dpop-*", "-cookie-", "*token-*", "*secret-*", "*password-*", "*passphrase-*",
                 "*signature-*", "*credential-*", "*credentials-*", "*apikey-*", "*accesskey-*",
-                "*api-key-*", "*subscription-key-*", "*access-key-*", "*private-key-*",
-                "*app-key-*", "*application-key-*", "*license-key-*", "*client-key-*",
-                "*functions-key-*", "*master-key-*", "*admin-key-*", "*account-key-*"]')
+                "*session-", "*api-key*"]')
             WHERE words GLOB value)
+            OR words GLOB '*key-' AND NOT EXISTS (
+            SELECT 1 FROM json_each('["idempoten", "retry", "request", "partition", "cache", "routing", "dedup", "sort",
+                "order", "object", "message", "operation", "transaction", "unique", "surrogate", "websocket", "public"]')
+            WHERE instr(words, value))
             THEN RAISE(ABORT, 'onceward_queue: headers: one is secret; give it to the worker')
     END FROM (SELECT key, type, atom, '-' || replace(replace(lower(key), '_', '-'), '.', '-') || '-' AS words
               FROM json_each(NEW.headers));
