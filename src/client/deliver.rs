@@ -114,11 +114,9 @@ impl Client {
         if !rivals.iter().all(|job| self.engine.takes(job)) {
             return Ok(Outcome::Unknown);
         }
-        // If one of them may have been sent unseen, no other may close the name.
-        let unaccounted = rivals.iter().any(|job| job.unaccounted);
         let mut outcome = Outcome::Unknown;
         for job in rivals {
-            outcome = Box::pin(self.engine.cancel_job(Job { unaccounted, ..job })).await?;
+            outcome = Box::pin(self.engine.cancel_job(job)).await?;
             if outcome == Outcome::Unknown {
                 return Ok(outcome);
             }
@@ -215,9 +213,7 @@ async fn find(stores: &Stores, id: &RecordId) -> Result<Option<Found>, JournalEr
             continue;
         };
         found.is_leased |= row.leased;
-        // A row that may have been sent unseen speaks for its name.
-        if !found.job.unaccounted && (job.unaccounted || (is_ready(&row) && !is_ready(&found.row)))
-        {
+        if is_ready(&row) && !is_ready(&found.row) {
             std::mem::swap(&mut found.row, &mut row);
             std::mem::swap(&mut found.job, &mut job);
         }

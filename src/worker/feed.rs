@@ -13,6 +13,8 @@ use crate::types::runtime::Runtime;
 
 /// While there is other work, news is looked for in at most one part in this many of the time.
 const POLLING_ONE_IN: u32 = 5;
+/// Each holds a receipt in memory.
+const MAX_SUSPECTS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Until {
@@ -69,7 +71,9 @@ impl<'a, T: Transport, R: Runtime> Feed<'a, T, R> {
         let picks = {
             let mut state = run.state();
             // Nothing is leased while the database takes no writes.
-            let is_behind = state.unrecorded() > 4 * run.settings.concurrency;
+            let most = 4 * run.settings.concurrency;
+            let is_behind = state.unrecorded() - state.suspects > most
+                || state.suspects > most.max(MAX_SUSPECTS);
             if is_behind { Vec::new() } else { state.scheduler.pick(run.now()) }
         };
         if picks.is_empty() {

@@ -44,6 +44,10 @@ impl From<Update> for Report {
 }
 
 impl Report {
+    pub(super) fn scope(&self) -> Option<&str> {
+        Some(&self.if_refused.as_ref()?.0.scope)
+    }
+
     /// The row stays, and its outcome is recorded later.
     pub(super) fn refused<T: Transport, R: Runtime>(&mut self, run: &Run<T, R>, why: &str) {
         self.update.receipt = None;

@@ -24,8 +24,8 @@ const EARLY_HEARTBEAT: Duration = Duration::from_secs(1);
 pub(super) struct Recorder<'a, T, R> {
     run: &'a Run<T, R>,
     reports: VecDeque<Report>,
-    /// So many at the front go one at a time, to find the one whose receipt is refused.
-    suspects: usize,
+    /// Of batches that were refused. They go one at a time, with a batch of others between any two.
+    suspects: VecDeque<Report>,
     renew_at: Instant,
     /// The next heartbeat is due at the first of these, or at the second if it has news.
     heartbeats: [Instant; 2],
@@ -37,7 +37,7 @@ impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
         Self {
             run,
             reports: VecDeque::new(),
-            suspects: 0,
+            suspects: VecDeque::new(),
             renew_at: run.now() + run.lease.length / 3,
             heartbeats: [run.now(); 2],
             has_more_to_clear: false,
@@ -94,7 +94,7 @@ impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
             if run.now() >= until
                 || ready >= run.settings.concurrency
                 || (ready > 0 && is_awaited)
-                || self.suspects > 0
+                || !self.suspects.is_empty()
             {
                 return;
             }
@@ -102,24 +102,28 @@ impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
         }
     }
 
-    /// Writes one batch. `None` if the database failed.
+    /// Writes one batch, and one suspect. `None` if the database failed.
     async fn write(&mut self) -> Option<()> {
         let run = self.run;
         let to_expedite = {
             let state = &mut *run.state();
             self.reports.extend(state.reports.drain(..));
             self.reports.extend(state.scheduler.released.drain(..).map(Report::from));
-            state.being_written = self.reports.len();
+            state.being_written = self.reports.len() + self.suspects.len();
             state.to_expedite.clone()
         };
         let batch = self.batch();
         if !batch.is_empty() {
             match run.attempt(run.table().update(&batch, run.lease.token)).await? {
-                Ok(()) => self.written(&batch),
+                Ok(()) => {
+                    self.reports.drain(..batch.len());
+                    self.written(&batch);
+                }
                 Err(Refused(why)) if batch.len() == 1 => self.reports[0].refused(run, &why),
-                Err(_) => self.suspects = batch.len(),
+                Err(_) => self.suspect(batch.len()),
             }
         }
+        self.write_suspect().await?;
         if !to_expedite.is_empty() {
             let count = to_expedite.len();
             run.attempt(run.table().edit(Edit::Expedite(to_expedite))).await?;
@@ -138,17 +142,49 @@ impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
             bytes += it.receipt.as_ref().map_or(0, |receipt| receipt.text.len());
             before < MAX_RECEIPT_BYTES
         };
-        let most = if self.suspects > 0 { 1 } else { MAX_ROWS_AT_ONCE };
-        self.reports.iter().map(|it| &it.update).take(most).take_while(fits).cloned().collect()
+        self.reports
+            .iter()
+            .map(|it| &it.update)
+            .take(MAX_ROWS_AT_ONCE)
+            .take_while(fits)
+            .cloned()
+            .collect()
     }
 
-    fn written(&mut self, batch: &[Update]) {
-        self.reports.drain(..batch.len());
-        self.suspects = self.suspects.saturating_sub(batch.len());
+    /// Sets aside those of the first reports that have a receipt.
+    fn suspect(&mut self, count: usize) {
+        let (suspects, others): (Vec<_>, Vec<_>) =
+            self.reports.drain(..count).partition(|it| it.update.receipt.is_some());
+        self.suspects.extend(suspects);
+        self.reports.extend(others);
+        self.run.state().suspects = self.suspects.len();
+        self.run.feed.notify_one();
+    }
+
+    async fn write_suspect(&mut self) -> Option<()> {
+        let Some(suspect) = self.suspects.front() else { return Some(()) };
+        let (run, batch) = (self.run, [suspect.update.clone()]);
+        let written = run.attempt(run.table().update(&batch, run.lease.token)).await?;
+        let mut suspect = self.suspects.pop_front()?;
+        run.state().suspects = self.suspects.len();
+        match written {
+            Ok(()) => self.written(&batch),
+            Err(Refused(why)) => {
+                // The rest of its scope are the likeliest to hang as well.
+                self.suspects.make_contiguous().sort_by_key(|it| it.scope() == suspect.scope());
+                suspect.refused(run, &why);
+                self.reports.push_back(suspect);
+            }
+        }
+        Some(())
+    }
+
+    fn written(&self, batch: &[Update]) {
         let mut state = self.run.state();
         state.has_dropped_content |=
             batch.iter().any(|it| matches!(it.change, Change::Remove { .. }));
-        (state.being_written, state.may_have_news) = (self.reports.len(), true);
+        state.being_written = self.reports.len() + self.suspects.len();
+        state.may_have_news = true;
         state.has_news |=
             batch.iter().any(|it| matches!(it.change, Change::Remove { has_key: true }));
         self.run.feed.notify_one();
@@ -159,7 +195,7 @@ impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
         if now < self.renew_at {
             return Some(());
         }
-        let unwritten = self.reports.iter().map(|it| it.update.id);
+        let unwritten = self.reports.iter().chain(&self.suspects).map(|it| it.update.id);
         let rows: Vec<_> = run.state().scheduler.held().chain(unwritten).collect();
         if !rows.is_empty() {
             run.attempt(run.table().renew(&rows, run.lease)).await?;

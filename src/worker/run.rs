@@ -54,6 +54,8 @@ pub(super) struct State {
     pub(super) reports: Vec<Report>,
     /// How many more the recorder has taken, and not yet written.
     pub(super) being_written: usize,
+    /// How many of those it has set aside.
+    pub(super) suspects: usize,
     pub(super) to_expedite: Vec<RowId>,
     /// Rows have been written since the last poll, and a handler may have queued others.
     pub(super) may_have_news: bool,
@@ -90,6 +92,7 @@ impl<T: Transport, R: Runtime> Run<T, R> {
             tasks: BTreeMap::new(),
             reports: Vec::new(),
             being_written: 0,
+            suspects: 0,
             to_expedite: Vec::new(),
             may_have_news: false,
             has_news: true,

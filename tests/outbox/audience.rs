@@ -1,8 +1,10 @@
 //! A worker leaves the rows of another mode, account or API, and the listing says why.
 
-use onceward::{Client, Contract, Outcome};
+use onceward::header::{AUTHORIZATION, HeaderMap};
+use onceward::{Client, Contract, MemoryJournal, Outcome};
 
-use crate::fixture::{Fixture, row};
+use crate::fixture::{Fixture, charge, row};
+use crate::from_sql::queue;
 use crate::support::clients;
 
 on_both_stores! {
@@ -11,6 +13,8 @@ on_both_stores! {
     a_row_keeps_its_producers_headers_and_gets_no_tenant_from_the_worker,
     two_apis_on_one_host_each_take_their_own,
     a_base_url_that_may_be_a_secret_is_not_in_the_row,
+    an_erased_row_is_not_heard_by_an_api_that_had_declined_it,
+    a_client_whose_account_is_hidden_in_configure_http_cannot_queue,
 }
 
 async fn assert_left(fixture: &Fixture, stranger: &Client, cause: &str) {
@@ -78,4 +82,25 @@ async fn a_base_url_that_may_be_a_secret_is_not_in_the_row(fixture: Fixture) {
     assert!(!format!("{:?} {:?}", listed.route(), listed.request().unwrap()).contains("T0K3N"));
     assert_sent(&fixture, &hook).await;
     assert_eq!(fixture.server.requests()[0].path(), "/hooks/T0K3N/charges");
+}
+
+async fn an_erased_row_is_not_heard_by_an_api_that_had_declined_it(fixture: Fixture) {
+    let (billing, mail) = (under(&fixture, "/billing"), under(&fixture, "/mail"));
+    let url = format!("'{}/billing/charges'", fixture.server.url());
+    queue(&fixture, &[("name", "'a'"), ("url", &url)]).await.unwrap();
+    fixture.drain(&mail).await;
+    fixture.admin().erase(&fixture.only_row().await.into()).await.unwrap();
+    fixture.drain(&mail).await;
+    assert_eq!(fixture.heard.len(), 0);
+    fixture.drain(&billing).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::NotApplied]);
+}
+
+async fn a_client_whose_account_is_hidden_in_configure_http_cannot_queue(fixture: Fixture) {
+    for client in [fixture.builder(), fixture.builder().journal(MemoryJournal::new())] {
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, "Bearer a".parse().unwrap())]);
+        let client = client.configure_http(|http| http.default_headers(headers)).build().unwrap();
+        let error = charge(&client, "a").queue().encode().unwrap_err();
+        assert!(error.to_string().contains("configure_http"), "{error}");
+    }
 }

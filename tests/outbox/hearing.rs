@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use crate::fixture::{Fixture, HOUR, charge, row, while_running};
 use crate::support::outbox::acknowledge;
+use crate::support::raw::{RawServer, Step};
 
 on_both_stores! {
     a_handler_that_dies_after_its_commit_credits_once,
@@ -18,6 +19,8 @@ on_both_stores! {
     of_handlers_that_race_one_commits,
     a_name_queued_twice_is_heard_once_for_each_context_even_after_pruning,
     a_name_that_was_freed_is_heard_again,
+    a_row_that_is_pruned_before_it_is_heard_is_applied_once,
+    each_of_many_rows_with_an_endless_reply_ends,
     unknown_is_acknowledged_once_and_never_after_the_ending,
     a_mismatch_overwrites_no_ending_and_is_news_under_another_context,
     a_worker_that_stalls_while_telling_unknown_tells_the_ending_last,
@@ -136,6 +139,32 @@ async fn a_name_queued_twice_is_heard_once_for_each_context_even_after_pruning(f
     fixture.database.commit([queued("x")]).await;
     crediting(&fixture, &client).drain().await.unwrap();
     assert_eq!((fixture.database.count("credits").await, fixture.requests()), (2, 1));
+    fixture.assert_empty().await;
+}
+
+async fn a_row_that_is_pruned_before_it_is_heard_is_applied_once(fixture: Fixture) {
+    let client = fixture.unkeyed().build().unwrap();
+    fixture.queue(&client, "a").await;
+    assert!(client.deliver(&fixture.outbox, "a").await.unwrap().is_success());
+    fixture.database.age_records(HOUR).await;
+    assert_eq!(fixture.admin().prune_older_than(Duration::ZERO).await.unwrap(), 1);
+    // Past its time as well, which must not make it `NotApplied`.
+    fixture.database.age_rows(100 * HOUR).await;
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Applied], 1));
+    fixture.assert_empty().await;
+}
+
+async fn each_of_many_rows_with_an_endless_reply_ends(fixture: Fixture) {
+    let server = RawServer::http1([Step::EndlessBody(onceward::StatusCode::OK); 64]);
+    let client = crate::support::clients::keyed(server.url()).journal(&fixture.journal);
+    let client = client.max_response_size(1 << 20).build().unwrap();
+    fixture.queue_many(&client, 64).await;
+    fixture.drain(&client).await;
+    assert_eq!(
+        (fixture.heard.outcomes(), server.arrivals().len()),
+        (vec![Outcome::Applied; 64], 64)
+    );
     fixture.assert_empty().await;
 }
 

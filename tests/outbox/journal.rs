@@ -8,13 +8,19 @@ use onceward::{
     KeyRule, Obstacle, OperationState, Outcome, StatusCode,
 };
 
-use crate::fixture::{Fixture, HOUR, charge};
+use crate::fixture::{Fixture, HOUR, charge, row};
 use crate::support::clients::{DAY, JournalFile};
 
 on_both_stores! {
     another_journal_is_refused_by_all_that_could_send_or_cancel,
     after_rebind_each_row_that_was_ever_due_needs_a_person,
     a_look_up_settles_rows_after_rebind,
+    after_rebind_no_twin_closes_the_name_or_is_sent,
+    a_finding_on_one_twin_speaks_for_all,
+    erasing_an_unaccounted_row_does_not_cancel_it,
+    a_rejection_in_a_restored_journal_does_not_let_a_row_be_cancelled,
+    a_mismatch_that_has_since_got_its_name_is_not_discarded,
+    a_leased_row_is_not_discarded,
     a_name_is_freed_only_with_the_outbox_and_when_no_row_waits,
     a_mismatch_stays_listed_until_it_is_discarded_and_is_never_the_others_ending,
     deliver_and_cancel_cannot_tell_which_of_two_requests_is_meant,
@@ -133,6 +139,96 @@ async fn a_look_up_settles_rows_after_rebind(mut fixture: Fixture) {
     }
     assert_eq!(fixture.sent(), ["applied", "unsent"]);
     assert_eq!(fixture.only_row().await.name(), "later");
+}
+
+async fn after_rebind_no_twin_closes_the_name_or_is_sent(mut fixture: Fixture) {
+    let _file = lose_the_journal(&mut fixture).await;
+    let (client, admin) = (fixture.unkeyed().build().unwrap(), fixture.admin());
+    fixture.queue(&client, "applied").await;
+    let twin = fixture.rows().await.pop().unwrap();
+    assert_eq!(twin.cancel(&admin).await.unwrap(), Outcome::Unknown);
+    assert_refused(twin.reschedule(&admin, HOUR).await, JournalErrorKind::WrongState, "applied");
+
+    // So that the twin is stepped first.
+    let others = format!(
+        "UPDATE onceward_outbox_jobs SET stage = 'scheduled', due = (
+        SELECT max(due) FROM onceward_outbox_jobs) WHERE id <> {}",
+        twin.id()
+    );
+    fixture.database.run(&others).await;
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Unknown], 1));
+    assert_eq!(fixture.database.texts(UNACCOUNTED).await, ["unsent"]);
+}
+
+const UNACCOUNTED: &str = "SELECT name FROM onceward_outbox_jobs WHERE unaccounted";
+
+async fn a_finding_on_one_twin_speaks_for_all(mut fixture: Fixture) {
+    let _file = lose_the_journal(&mut fixture).await;
+    let client = fixture.unkeyed().build().unwrap();
+    fixture.queue(&client, "unsent").await;
+    let twin = fixture.rows().await.pop().unwrap();
+    twin.resolve(&fixture.admin(), None, Finding::not_applied("none")).await.unwrap();
+    assert_eq!(fixture.database.texts(UNACCOUNTED).await, ["applied"]);
+    fixture.drain(&client).await;
+    assert_eq!(fixture.sent(), ["applied", "unsent"]);
+}
+
+async fn erasing_an_unaccounted_row_does_not_cancel_it(fixture: Fixture) {
+    let (client, admin) = (fixture.unkeyed().build().unwrap(), fixture.admin());
+    // The journal is as a backup would have it: the name is free, and tied to its row.
+    fixture.server.script([StatusBefore(StatusCode::TOO_MANY_REQUESTS)]);
+    fixture.queue(&client, "restored").await;
+    fixture.drain(&client).await;
+    fixture.database.commit(["paused", "paused alone", "twin"].map(|it| row(&client, it))).await;
+    admin.rebind(fixture.server.url()).await.unwrap();
+    fixture.queue(&client, "twin").await;
+    for name in ["paused", "paused alone"] {
+        admin.act(&fixture.row_named(name).await.into(), Action::Pause).await.unwrap();
+    }
+
+    client.erase("paused alone").await.unwrap();
+    for name in ["restored", "paused", "twin"] {
+        admin.erase(&fixture.row_named(name).await.into()).await.unwrap();
+    }
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Unknown; 4], 1));
+}
+
+async fn a_rejection_in_a_restored_journal_does_not_let_a_row_be_cancelled(fixture: Fixture) {
+    let (client, admin) = (fixture.client(), fixture.admin());
+    fixture.server.script([StatusBefore(StatusCode::BAD_REQUEST)]);
+    assert_eq!(charge(&client, "a").send().await.unwrap().status(), StatusCode::BAD_REQUEST);
+    fixture.queue(&client, "a").await;
+    admin.rebind(fixture.server.url()).await.unwrap();
+    assert_eq!(client.cancel(&fixture.outbox, "a").await.unwrap(), Outcome::Unknown);
+    assert_eq!(fixture.only_row().await.cancel(&admin).await.unwrap(), Outcome::Unknown);
+}
+
+/// As an attempt would have left it while another request had its name.
+const AS_MISMATCH: &str = "UPDATE onceward_outbox_jobs SET state = 'stuck', obstacle = 'mismatch'";
+
+async fn a_mismatch_that_has_since_got_its_name_is_not_discarded(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.server.script([LoseAck]);
+    fixture.queue(&client, "a").await;
+    fixture.drain(&client).await;
+    fixture.database.run(AS_MISMATCH).await;
+    let discarded = fixture.admin().act(&fixture.only_row().await.into(), Action::Discard).await;
+    assert_refused(discarded, JournalErrorKind::WrongState, "sent since");
+    fixture.drain_later(&client).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
+}
+
+async fn a_leased_row_is_not_discarded(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.database.commit([charge(&client, "a").queue().delay(HOUR).encode().unwrap()]).await;
+    fixture.database.run(&format!("{AS_MISMATCH}, lease = 1, leased_until = due")).await;
+    let (admin, row) = (fixture.admin(), fixture.only_row().await.into());
+    assert_refused(admin.act(&row, Action::Discard).await, JournalErrorKind::Changed, "worker");
+    fixture.database.run("UPDATE onceward_outbox_jobs SET leased_until = queued").await;
+    admin.act(&row, Action::Discard).await.unwrap();
+    fixture.assert_empty().await;
 }
 
 async fn a_name_is_freed_only_with_the_outbox_and_when_no_row_waits(fixture: Fixture) {

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use onceward::testing::ServerFault;
-use onceward::{JournalErrorKind, Outbox, Outcome, PostgresJournal};
+use onceward::{JournalErrorKind, Outbox, Outcome, PostgresJournal, Worker};
 use tokio::sync::Barrier;
 
 use crate::fixture::{Fixture, HOUR, MOMENT, charge, eventually, in_time, row, while_running};
@@ -22,6 +23,10 @@ on_store! { postgres:
     a_row_that_another_transaction_has_locked_stops_no_other,
     it_works_through_pgbouncer_in_transaction_mode,
     no_attempt_rewrites_a_body,
+    a_batch_of_triggers_gives_way_before_it_can_deadlock_the_app,
+    a_wait_for_a_job_is_not_blamed_on_its_outcome,
+    other_rows_are_recorded_between_triggers_that_hang,
+    twins_in_different_lanes_are_not_leased_together,
     a_worker_ends_when_its_password_has_changed,
     rows_move_when_journal_and_outbox_have_one_connection_between_them,
     nobody_may_queue_from_sql_until_granted_and_then_needs_nothing_else,
@@ -195,6 +200,94 @@ async fn nobody_may_queue_from_sql_until_granted_and_then_needs_nothing_else(fix
     assert_eq!(fixture.outcomes().await, ["a applied"]);
 }
 
+/// Runs this for each outcome.
+async fn on_each_outcome(fixture: &Fixture, body: &str) {
+    let trigger = format!(
+        "CREATE FUNCTION hear() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NULL; END $$;
+         CREATE TRIGGER hear AFTER INSERT ON onceward_outcomes FOR EACH ROW EXECUTE FUNCTION hear()"
+    );
+    fixture.database.run(&trigger).await;
+}
+
+/// A worker whose handlers all return at once, so that their receipts share a batch.
+fn in_one_batch(fixture: &Fixture, rows: usize) -> Worker {
+    let (barrier, calls) = (Arc::new(Barrier::new(rows)), Arc::new(AtomicUsize::new(0)));
+    fixture.worker(&fixture.client()).on_outcome(async move |_| {
+        if calls.fetch_add(1, Ordering::Relaxed) < rows {
+            barrier.wait().await;
+        }
+        Ok(())
+    })
+}
+
+async fn a_batch_of_triggers_gives_way_before_it_can_deadlock_the_app(fixture: Fixture) {
+    fixture.database.run("CREATE TABLE limits (of_trigger boolean, locks interval)").await;
+    let note = "INSERT INTO limits VALUES (true, current_setting('lock_timeout')::interval)";
+    on_each_outcome(&fixture, note).await;
+    fixture.queue_many(&fixture.client(), 5).await;
+    in_one_batch(&fixture, 5).drain().await.unwrap();
+    assert!(fixture.database.count("limits WHERE locks = '50 ms'").await >= 2);
+    fixture.queue(&fixture.client(), "alone").await;
+    fixture.drain(&fixture.client()).await;
+    let in_time =
+        "limits WHERE locks > '0' AND locks < current_setting('deadlock_timeout')::interval";
+    assert_eq!(fixture.database.count(in_time).await, 6);
+}
+
+async fn a_wait_for_a_job_is_not_blamed_on_its_outcome(fixture: Fixture) {
+    let (client, app) = (fixture.client(), Arc::new(connect(&schema(&fixture).url).await));
+    let holder: i32 = app.query_one("SELECT pg_backend_pid()", &[]).await.unwrap().get(0);
+    fixture.queue(&client, "a").await;
+    let in_handler = Arc::clone(&app);
+    let worker = fixture.worker(&client).on_outcome(async move |_| {
+        Ok(in_handler.batch_execute("BEGIN; SELECT FROM onceward_outbox_jobs FOR UPDATE").await?)
+    });
+    let waits = format!(
+        "pg_stat_activity WHERE {holder} = ANY(pg_blocking_pids(pid)) AND query_start < now() - interval '1.2 s'"
+    );
+    let let_go = async {
+        eventually(async || fixture.database.count(&waits).await > 0).await;
+        app.batch_execute("COMMIT").await.unwrap();
+    };
+    tokio::join!(worker.drain(), let_go).0.unwrap();
+    assert_eq!(fixture.outcomes().await, ["a applied"]);
+}
+
+async fn other_rows_are_recorded_between_triggers_that_hang(fixture: Fixture) {
+    const HUNG: usize = 40;
+    let (client, app) = (fixture.client(), connect(&schema(&fixture).url).await);
+    fixture.database.run("CREATE TABLE orders ()").await;
+    on_each_outcome(&fixture, "IF NEW.name <> 'healthy' THEN LOCK orders; END IF").await;
+    app.batch_execute("BEGIN; LOCK orders").await.unwrap();
+    fixture.queue_many(&client, HUNG).await;
+    let unheard =
+        async || fixture.database.count("onceward_outbox_jobs WHERE state = 'unheard'").await;
+    while_running(in_one_batch(&fixture, HUNG), async {
+        eventually(async || unheard().await > 0).await;
+        fixture.outbox.push(row(&client, "healthy")).await.unwrap();
+        eventually(async || fixture.outcomes().await == ["healthy applied"]).await;
+        assert!(unheard().await < HUNG as i64 / 2);
+        app.batch_execute("COMMIT").await.unwrap();
+    })
+    .await;
+}
+
+async fn twins_in_different_lanes_are_not_leased_together(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.database.commit([row(&client, "a"), row(&client, "a")]).await;
+    fixture.database.run("UPDATE onceward_outbox_jobs SET stage = 'urgent' WHERE id = 1").await;
+    let (url, leased) = (schema(&fixture).url.clone(), Arc::new(AtomicUsize::new(0)));
+    let most = Arc::clone(&leased);
+    let worker = fixture.worker(&client).on_outcome(async move |_| {
+        let rows = "SELECT FROM onceward_outbox_jobs WHERE leased_until > now()";
+        most.fetch_max(connect(&url).await.query(rows, &[]).await?.len(), Ordering::Relaxed);
+        Ok(())
+    });
+    worker.drain().await.unwrap();
+    assert_eq!((leased.load(Ordering::Relaxed), fixture.requests()), (1, 1));
+    fixture.assert_empty().await;
+}
+
 async fn no_attempt_rewrites_a_body(fixture: Fixture) {
     let client = fixture.client();
     fixture.server.script([ServerFault::LoseRequest]);
@@ -288,6 +381,7 @@ async fn a_role_with_the_published_grants_can_do_all_and_no_more() {
     assert!(error.contains("Outbox::POSTGRES_SCHEMA"), "{error}");
 
     schema.run(Outbox::POSTGRES_SCHEMA).await;
+    schema.run(&format!("REVOKE ALL ON ALL FUNCTIONS IN SCHEMA {role} FROM PUBLIC")).await;
     for grant in Outbox::POSTGRES_SCHEMA.lines().filter_map(|line| line.strip_prefix("--   ")) {
         schema.run(&grant.replace("TO app", &format!("TO {role}"))).await;
     }
@@ -303,6 +397,36 @@ async fn a_role_with_the_published_grants_can_do_all_and_no_more() {
     fixture.queue(&client, "b").await;
     let error = fixture.worker(&client).drain().await.unwrap_err();
     assert!(error.to_string().contains("permission denied"), "{error}");
+}
+
+#[tokio::test]
+async fn migrating_gives_each_role_what_it_had_and_no_content_besides() {
+    let Some(schema) = Schema::new().await else { return };
+    let (owner, url) = (&schema.name, new_role(&schema, "").await);
+    let roles = format!(
+        "GRANT CREATE ON SCHEMA {owner} TO {owner}; CREATE ROLE {owner}_app; CREATE ROLE {owner}_monitor"
+    );
+    schema.run(&roles).await;
+    let old = format!(
+        "ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; {};
+         GRANT SELECT, INSERT, UPDATE, DELETE ON onceward_outbox, onceward_outbox_requests TO {owner}_app;
+         GRANT SELECT ON onceward_outbox TO {owner}_monitor",
+        include_str!("../stored/fixtures/outbox_postgres_1.sql")
+    );
+    connect(&url).await.batch_execute(&old).await.unwrap();
+    Outbox::postgres(&url).await.unwrap();
+
+    let readable = async |role| {
+        let tables = "unnest('{onceward_outbox_jobs, onceward_outcomes}'::text[]) AS name";
+        schema
+            .count(&format!("{tables} WHERE has_table_privilege('{owner}_{role}', name, 'SELECT')"))
+            .await
+    };
+    assert_eq!((readable("app").await, readable("monitor").await), (2, 1));
+    let callable = format!(
+        "pg_proc WHERE pronamespace = '{owner}'::regnamespace AND has_function_privilege('{owner}_app', oid, 'EXECUTE')"
+    );
+    assert_eq!(schema.count(&callable).await, 3);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! An outbox that has been used with keys.
 
-use onceward::{Admin, Client, Outcome};
+use onceward::{Action, Admin, Client, Outcome};
 
 use crate::fixture::{Fixture, charge, row};
 use crate::from_sql::queue;
@@ -10,6 +10,7 @@ on_both_stores! {
     it_refuses_plain_rows_until_rekey_clears_its_mark,
     a_worker_leaves_a_row_whose_key_it_lacks_unchanged,
     its_outcomes_have_no_content,
+    an_operator_who_lacks_the_newest_key_discards_nothing,
 }
 
 async fn client(fixture: &Fixture, keys: &[&str]) -> Client {
@@ -58,4 +59,14 @@ async fn its_outcomes_have_no_content(fixture: Fixture) {
     assert_eq!((heard.context(), heard.receipt().contains("Ada")), (Some("Ada"), false));
     let bare = "onceward_outcomes WHERE status = 201 AND coalesce(context, body, error) IS NULL";
     assert_eq!(fixture.database.count(bare).await, 1);
+}
+
+async fn an_operator_who_lacks_the_newest_key_discards_nothing(fixture: Fixture) {
+    let new = client(&fixture, &[K2, K1]).await;
+    fixture.queue(&new, "a").await;
+    let admin = Admin::new(open_with_keys(&fixture.database.places()[1], &[K1]).await);
+    let error = admin.act(&fixture.only_row().await.into(), Action::Discard).await.unwrap_err();
+    assert!(error.to_string().contains("sealed"), "{error}");
+    fixture.drain(&new).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 }

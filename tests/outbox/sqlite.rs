@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use onceward::{Outbox, Outcome};
+use onceward::{Action, OperationState, Outbox, Outcome};
 use rusqlite::{Connection, TransactionBehavior};
 use tempfile::TempDir;
 
@@ -16,6 +16,7 @@ on_store! { sqlite:
     a_worker_waits_for_the_apps_transaction,
     the_log_stays_bounded_when_only_we_write,
     triggers_that_a_schema_tool_dropped_are_made_again_and_no_row_is_lost,
+    a_row_that_the_restored_trigger_refuses_is_listed_and_stops_no_other,
     a_worker_stops_when_the_file_is_replaced,
     no_attempt_rewrites_a_body,
     an_id_is_never_used_again
@@ -90,6 +91,20 @@ async fn triggers_that_a_schema_tool_dropped_are_made_again_and_no_row_is_lost(f
         eventually(async || fixture.outcomes().await == ["a applied"]).await;
     })
     .await;
+    fixture.assert_empty().await;
+}
+
+async fn a_row_that_the_restored_trigger_refuses_is_listed_and_stops_no_other(fixture: Fixture) {
+    let client = fixture.client();
+    fixture.database.run("DROP TRIGGER onceward_outbox_insert").await;
+    fixture.database.commit(["{}".into(), "not JSON".into(), row(&client, "a")]).await;
+    fixture.drain(&client).await;
+    assert_eq!(fixture.outcomes().await, ["a applied"]);
+    let refused: [_; 2] = fixture.rows().await.try_into().unwrap();
+    for row in refused {
+        assert_eq!(row.state(), OperationState::Unreadable);
+        fixture.admin().act(&row.into(), Action::Discard).await.unwrap();
+    }
     fixture.assert_empty().await;
 }
 

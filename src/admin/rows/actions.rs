@@ -106,12 +106,22 @@ impl OutboxRow {
     pub(in crate::admin) async fn discard(&self, journal: &Admin) -> Result<(), JournalError> {
         let stores = self.checked(journal).await?;
         let listed = Listed { row: self.read_again().await?, behind: None, followers: 0 };
+        let job = stores.read(&listed.row).ok();
         let row = Self::new(&self.outbox, &stores.keys(), listed, &[]);
-        let why_not = row.why_not_discard(stores.has_ended(&row.stored.name).await?);
-        if let Some(why) = why_not {
+        let found = stores.journal.0.read(&row.stored.name).await?;
+        let has_ended = found.as_ref().is_some_and(|it| it.record().is_final());
+        // Its state is that of its last attempt. Only these two are expected to match the record.
+        let may_match = row.state() == OperationState::Unheard
+            || row.obstacle() == Some(Obstacle::OtherAccount);
+        let is_own = !may_match && job.is_some_and(|(job, _)| job.has_record(found.as_ref()));
+        let stale = is_own.then_some("it has been sent since; a worker will end it");
+        if let Some(why) = row.why_not_discard(has_ended).or(stale) {
             return Err(self.error(JournalErrorKind::WrongState, why));
         }
-        self.outbox.table.edit(Edit::Discard(row.id())).await?;
+        let edit = Edit::Discard { row: row.id(), attempts: row.stored.progress.attempts };
+        if self.outbox.table.edit(edit).await? == 0 {
+            return Err(self.error(JournalErrorKind::Changed, "a worker has taken it; look again"));
+        }
         self.outbox.wake();
         self.outbox.table.scrub().await
     }
@@ -121,7 +131,9 @@ impl OutboxRow {
         use OperationState::*;
         match (self.stored.progress.state, self.obstacle()) {
             (Unreadable | Unheard, _) => None,
-            _ if self.lacks_key => Some("it is sealed, and no keys were given"),
+            _ if self.needs_other_reader => Some(
+                "it is sealed with a key that was not given, or is of a newer release, and a worker may be able to read it",
+            ),
             _ if self.state() == Unreadable => None,
             (Stuck, Some(Obstacle::Mismatch)) => None,
             (Stuck, Some(Obstacle::OtherAccount)) if has_ended => None,

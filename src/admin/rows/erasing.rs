@@ -6,6 +6,8 @@ use url::Position;
 
 use super::stores::unreadable;
 use super::{Stores, job_of};
+use crate::operation::rules;
+use crate::outbox::audience::Audience;
 use crate::outbox::row::{Content, Row};
 use crate::outbox::table::{Edit, Filter, Stored};
 use crate::{Admin, JournalError, JournalErrorKind};
@@ -46,6 +48,9 @@ impl Stores {
     /// The journal goes first, so that a worker that has read the row can no longer send it.
     async fn erase(&self, stored: &Stored) -> Result<(), JournalError> {
         self.bind(&stored.name.origin).await?;
+        if stored.progress.unaccounted {
+            self.journal.read_and_apply(&stored.name, rules::untie).await?;
+        }
         let (job, row) = self.read(stored)?;
         job.erase(&self.journal).await?;
         self.blank(stored, &row).await?;
@@ -65,11 +70,13 @@ impl Stores {
             ..Content::bare(old.method.clone(), origin)
         };
         let blank = Row { content, queued_by: None, ..row.clone() };
+        // Without its path, nothing else says which APIs it is not for.
+        let declined = Audience::parse(&stored.audience).declined;
         let rewrite = Edit::Rewrite {
             row: stored.id,
             text: blank.encode(&keys).map_err(unreadable)?,
             if_size: None,
-            audience: blank.audience(&keys).to_string(),
+            audience: Audience { declined, ..blank.audience(&keys) }.to_string(),
             reason: String::new(),
             old_reason: stored.progress.reason.clone(),
         };

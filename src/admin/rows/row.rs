@@ -26,7 +26,7 @@ pub struct OutboxRow {
     reason: Option<String>,
     readable: Option<Readable>,
     /// A worker may be able to read it all the same.
-    pub(super) lacks_key: bool,
+    pub(super) needs_other_reader: bool,
 }
 
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl OutboxRow {
                 (progress.state, now.or(last).or(progress.obstacle.map(|it| it.to_string())))
             }
         };
-        let lacks_key = matches!(read, Err(Unreadable::Sealed(_))) && !keys.has_ring();
+        let needs_other_reader = matches!(read, Err(Unreadable::Sealed(_) | Unreadable::Newer(_)));
         let readable = read.ok().map(|row| {
             let Content { method, url, erased, .. } = &row.content;
             let route = erased.is_none().then(|| format!("{method} {}", url.path()));
@@ -75,7 +75,7 @@ impl OutboxRow {
             state,
             reason,
             readable,
-            lacks_key,
+            needs_other_reader,
         }
     }
 

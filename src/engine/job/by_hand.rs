@@ -17,6 +17,10 @@ use crate::{Class, Finding, JournalError, Outcome, Revision};
 impl<T: Transport, R: Runtime> Engine<T, R> {
     /// `NotApplied` if its name is now closed, `Applied` if this request was, else `Unknown`.
     pub(crate) async fn cancel_job(&self, job: Job) -> Result<Outcome, JournalError> {
+        let store = self.settings.journal.as_ref().ok_or_else(JournalError::no_journal)?;
+        if job.is_beyond_the_journal(store).await? {
+            return Ok(Outcome::Unknown);
+        }
         let close = (!job.unaccounted).then_some(Closure::Cancelled);
         let run = self.job_run(job);
         let mut claim = self.claim_for(&run, None).ok_or_else(JournalError::no_journal)?;
@@ -57,6 +61,9 @@ impl Job {
         store: &SharedStore,
         by: Option<Arc<str>>,
     ) -> Result<Outcome, JournalError> {
+        if self.is_beyond_the_journal(store).await? {
+            return Ok(Outcome::Unknown);
+        }
         let (wanted, id) = (self.wanted(), self.id());
         let close = (!self.unaccounted).then_some(Closure::Cancelled);
         let rule = |found: Option<&Snapshot>| {
@@ -95,17 +102,29 @@ impl Job {
         let (wanted, kind) =
             (self.wanted(), if paused { EventKind::Paused } else { EventKind::Unpaused });
         let rule = |found: Option<&Snapshot>| {
-            rules::set_row_paused(found, &self.row(&wanted), paused)
+            rules::set_row_paused(found, &self.row(&wanted), paused, self.unaccounted)
                 .noting([Event::decision(kind, &by)])
         };
         store.change(&self.id(), rule).await
     }
 
     /// Cancels it if it is unsent, and erases the record under its name. The row is the caller's
-    /// to blank, and the store the caller's to scrub.
+    /// to blank, and the store the caller's to scrub. If it is unaccounted, the caller has
+    /// [untied](rules::untie) its record.
     pub(crate) async fn erase(&self, store: &SharedStore) -> Result<(), JournalError> {
         self.cancel(store, None).await?;
         store.read_and_apply(&self.id(), rules::erase).await.map(drop)
+    }
+
+    /// Whether it may have been applied whatever its record says, even after a rejection.
+    async fn is_beyond_the_journal(&self, store: &SharedStore) -> Result<bool, JournalError> {
+        Ok(self.unaccounted
+            && !store.0.read(&self.id()).await?.is_some_and(|found| found.record().is_final()))
+    }
+
+    /// Whether the record that has its name is known to be of its request.
+    pub(crate) fn has_record(&self, found: Option<&Snapshot>) -> bool {
+        Snapshot::taken(found).is_some_and(|taken| self.wanted().matches(taken.record()))
     }
 
     fn wanted(&self) -> Wanted {

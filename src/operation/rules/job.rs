@@ -140,6 +140,15 @@ pub(crate) fn account_for(found: Option<&Snapshot>, run: &Claimant, new: &NewRec
     Step::Write(entry.with(stuck), true)
 }
 
+/// For the name of an unaccounted row. A free record that is tied to a row vouches that the row has
+/// had no effect, and [`erase`](super::erase) would close it.
+pub(crate) fn untie(found: Option<&Snapshot>) -> Step<()> {
+    match found.filter(|found| found.record().is_free() && found.record().is_queued()) {
+        Some(found) => Step::Write(found.annotated(|record| record.row = None), ()),
+        None => Step::Leave(()),
+    }
+}
+
 /// For a name that has no row.
 pub(crate) fn close_if_rejected(found: Option<&Snapshot>) -> Step<()> {
     match found.filter(|found| matches!(found.record().state, State::Rejected(_))) {
@@ -193,10 +202,14 @@ pub(crate) fn set_row_paused(
     found: Option<&Snapshot>,
     row: &Row,
     paused: bool,
+    unaccounted: bool,
 ) -> Step<Result<(), Refusal>> {
     match found.map(Snapshot::record) {
         Some(record) if !record.is_free() || record.is_paused() => set_paused(found, paused),
-        _ if paused => Step::Write(row.record(found, State::Free { paused }), Ok(())),
+        _ if paused => {
+            let free = row.record(found, State::Free { paused });
+            Step::Write(free.with(|it| it.row = it.row.filter(|_| !unaccounted)), Ok(()))
+        }
         _ => Step::Leave(Ok(())),
     }
 }

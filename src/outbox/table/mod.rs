@@ -58,7 +58,7 @@ pub(crate) trait Table: Send + Sync {
         lease: Lease,
     ) -> TableFuture<'_, Vec<Stored>>;
 
-    /// Takes this row, unless another has it.
+    /// Takes this row, unless it or another row of its name is leased.
     fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, Option<Stored>>;
 
     /// Starts the lease again, on those of the rows that still have its token.
@@ -163,7 +163,8 @@ pub(crate) enum Change {
     /// It is ready for the next worker as it was, but for an audience that is given.
     Release { audience: Option<String> },
     /// It waits, unless it was [expedited](Edit::Expedite) meanwhile, and at least until it is
-    /// first due. It is urgent from `deadline` on.
+    /// first due. It is urgent from `deadline` on. If it is not `unaccounted`, then no row of its
+    /// name is any longer. If it is, their flags stay as they are.
     PutBack { wait: Duration, deadline: Option<Duration>, progress: Progress },
 }
 
@@ -174,14 +175,11 @@ pub(crate) enum Edit {
     /// Has a worker look at these rows now. One that may not be sent yet still is not.
     Expedite(Vec<RowId>),
     /// Only if nobody has taken the row since it was read with so many attempts.
-    Reschedule {
-        row: RowId,
-        attempts: i32,
-        delay: Duration,
-    },
-    /// A person has said whether the row was applied, so it is no longer `unaccounted`.
+    Reschedule { row: RowId, attempts: i32, delay: Duration },
+    /// A person has said whether the row was applied, so no row of its name is `unaccounted`.
     Account(RowId),
-    Discard(RowId),
+    /// Only if it is not leased, and still has so many attempts.
+    Discard { row: RowId, attempts: i32 },
     /// The same row with another text, unless that has lost the size `if_size`, as it does when it
     /// is erased. A reason that has taken the place of the old one stays.
     Rewrite {

@@ -30,7 +30,7 @@ pub(crate) struct Progress {
     pub(crate) step: i32,
     /// Whether the handler has acknowledged `Unknown`.
     pub(crate) told: bool,
-    /// It may have been sent, and have no record.
+    /// It or another row of its name may have been sent, and have no record.
     pub(crate) unaccounted: bool,
 }
 

@@ -128,7 +128,7 @@ fn only_a_finding_ends_a_row_that_the_journal_cannot_account_for() {
 fn a_pause_holds_before_the_first_try_and_through_a_release() {
     let (contract, row) = (keyed(), queued(charge()));
     let worker = Claimant { role: Role::Worker, ..run(&contract) };
-    let untried = written(with_row("1", |row| set_row_paused(None, row, true))).0;
+    let untried = written(with_row("1", |row| set_row_paused(None, row, true, false))).0;
     let (found, holder) = opened(&row);
     let released = found
         .after(|it| set_paused(it, true))

@@ -23,6 +23,7 @@ INSERT INTO onceward_outbox_sealed
 SELECT now() WHERE EXISTS (SELECT FROM onceward_outbox_jobs WHERE audience <> '');
 
 -- Step: give the new tables the owner and the grants of the old one
+-- Outcomes hold content, and so get the grants of the requests.
 DO $$
 DECLARE
     tables text[] := ARRAY['onceward_outbox_jobs', 'onceward_outcomes', 'onceward_outbox_marks',
@@ -33,12 +34,18 @@ DECLARE
 BEGIN
     FOR statement IN
         WITH old AS (SELECT relowner, relacl FROM pg_class WHERE oid = 'onceward_outbox'::regclass),
-             grants AS (SELECT privilege_type, grantee::regrole FROM old, aclexplode(relacl) WHERE grantee <> 0)
+             grants AS (SELECT relname, privilege_type, grantee::regrole FROM pg_class, aclexplode(relacl)
+                        WHERE oid IN ('onceward_outbox'::regclass, 'onceward_outbox_requests'::regclass)
+                          AND grantee <> 0)
         SELECT format('ALTER TABLE %I OWNER TO %s', name, relowner::regrole) FROM old, unnest(tables) AS name
         UNION ALL
         SELECT format('ALTER FUNCTION %I OWNER TO %s', name, relowner::regrole) FROM old, unnest(functions) AS name
         UNION ALL
         SELECT format('GRANT %s ON %I TO %s', privilege_type, name, grantee) FROM grants, unnest(tables) AS name
+        WHERE (name = 'onceward_outcomes') = (relname = 'onceward_outbox_requests')
+        UNION ALL
+        SELECT format('GRANT EXECUTE ON FUNCTION onceward_outbox_insert, onceward_outbox_record, '
+                      'onceward_acknowledge TO %s', grantee) FROM grants
         UNION ALL
         SELECT format('GRANT SELECT ON onceward_outbox_sealed TO %s', grantee) FROM grants
     LOOP

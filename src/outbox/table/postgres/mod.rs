@@ -31,6 +31,7 @@ use crate::types::invalid::ConfigError;
 use crate::types::runtime::{Runtime, Tokio};
 
 const OUTCOMES_CLEARED_AT_ONCE: usize = 5000;
+const LEASE_TRIES: usize = 3;
 
 pub(crate) const SCHEMA: &str = concat!(
     include_str!("schema.sql"),
@@ -136,9 +137,30 @@ impl PostgresTable {
         Box::pin(async { Ok(rows.await?.len() as u64) })
     }
 
-    fn take(&self, statement: Statement) -> TableFuture<'_, Vec<Stored>> {
-        let as_of = Tokio.now();
-        self.run(Commit::Relaxed, vec![statement], move |row| row.stored(as_of))
+    /// Leases rows, and gives back those whose twin was leased at the same moment.
+    async fn take(
+        &self,
+        statement: impl Fn() -> Statement,
+        Token(token): Token,
+    ) -> Result<Vec<Stored>, JournalError> {
+        for _ in 0..LEASE_TRIES {
+            let as_of = Tokio.now();
+            let mut taken =
+                self.run(Commit::Relaxed, vec![statement()], move |row| row.stored(as_of)).await?;
+            if taken.is_empty() {
+                break;
+            }
+            let values = vec![array(&taken, Type::INT8_ARRAY, |row| row.id), number(token)];
+            let yielded =
+                self.run(Commit::Relaxed, vec![(YIELD_TO_TWINS, values)], |row| row.number(0));
+            let yielded = yielded.await?;
+            taken.retain(|row| !yielded.contains(&row.id));
+            // Otherwise the twin may have yielded too.
+            if !taken.is_empty() {
+                return Ok(taken);
+            }
+        }
+        Ok(Vec::new())
     }
 }
 
@@ -175,19 +197,24 @@ impl Table for PostgresTable {
         picks: &[(Lane, usize)],
         lease: Lease,
     ) -> TableFuture<'_, Vec<Stored>> {
-        let mut values = bound(binding);
-        values.extend([
-            array(picks, Type::TEXT_ARRAY, |(lane, _)| lane.text.to_string()),
-            array(picks, Type::INT8_ARRAY, |&(_, rows)| rows as i64),
-            number(lease.token.0),
-            duration(lease.length),
-        ]);
-        self.take((LEASE, values))
+        let (binding, picks) = (binding.clone(), picks.to_vec());
+        let statement = move || {
+            let mut values = bound(&binding);
+            values.extend([
+                array(&picks, Type::TEXT_ARRAY, |(lane, _)| lane.text.to_string()),
+                array(&picks, Type::INT8_ARRAY, |&(_, rows)| rows as i64),
+                number(lease.token.0),
+                duration(lease.length),
+            ]);
+            (LEASE, values)
+        };
+        Box::pin(self.take(statement, lease.token))
     }
 
     fn lease_one(&self, row: RowId, lease: Lease) -> TableFuture<'_, Option<Stored>> {
-        let taken = self
-            .take((LEASE_ONE, vec![number(row), number(lease.token.0), duration(lease.length)]));
+        let statement =
+            move || (LEASE_ONE, vec![number(row), number(lease.token.0), duration(lease.length)]);
+        let taken = self.take(statement, lease.token);
         Box::pin(async { Ok(taken.await?.pop()) })
     }
 
@@ -203,13 +230,18 @@ impl Table for PostgresTable {
         let has_receipts = !receipts.is_empty();
         let mut statements = vec![(BY_INDEX, vec![])];
         if has_receipts {
-            let receipts = Value::Private(format!("[{}]", receipts.join(",")));
-            statements.extend([(LIMIT_TRIGGERS, vec![]), (RECORD, vec![receipts])]);
+            let limit = if receipts.len() == 1 { LIMIT_TRIGGER } else { LIMIT_TRIGGERS };
+            statements.extend([
+                (limit, vec![]),
+                (RECORD, vec![Value::Private(format!("[{}]", receipts.join(",")))]),
+                (FIRE_DEFERRED_TRIGGERS, vec![]),
+                (LIFT_LIMITS, vec![]),
+            ]);
         }
         let has_key =
             updates.iter().any(|it| matches!(it.change, Change::Remove { has_key: true }));
         if has_key {
-            statements.extend([(LIFT_LOCK_LIMIT, vec![]), (LOCK_ORDER_KEYS, vec![])]);
+            statements.push((LOCK_ORDER_KEYS, vec![]));
         }
         statements.extend(changes(updates, token, has_key));
         let commit = if has_key { Commit::Synced } else { Commit::Relaxed };
@@ -258,10 +290,14 @@ impl Table for PostgresTable {
             Edit::Reschedule { row, attempts, delay } => {
                 vec![(RESCHEDULE, vec![number(row), number(attempts.into()), duration(delay)])]
             }
-            Edit::Account(row) => vec![(ACCOUNT, vec![number(row)])],
-            Edit::Discard(row) => {
-                let any_lease = plain(None::<i64>, Type::INT8);
-                vec![(LOCK_ORDER_KEYS, vec![]), (REMOVE_IN_ORDER, vec![ids(&[row]), any_lease])]
+            Edit::Account(row) => {
+                vec![(ACCOUNT, vec![ids(&[row]), plain(None::<i64>, Type::INT8)])]
+            }
+            Edit::Discard { row, attempts } => {
+                vec![
+                    (LOCK_ORDER_KEYS, vec![]),
+                    (DISCARD, vec![number(row), number(attempts.into())]),
+                ]
             }
             Edit::Rewrite { row, text: request, if_size, audience, reason, old_reason } => {
                 let [reason, old] =
@@ -348,6 +384,10 @@ fn changes(updates: &[Update], token: Token, has_key: bool) -> impl Iterator<Ite
         ];
         (RELEASE, values)
     });
+    let accounted: Vec<_> =
+        put_back.iter().filter(|(.., it)| !it.unaccounted).map(|(id, ..)| *id).collect();
+    let account =
+        (!accounted.is_empty()).then(|| (ACCOUNT, vec![ids(&accounted), number(token.0)]));
     let put_back = (!put_back.is_empty()).then(|| {
         let values = vec![
             array(&put_back, Type::INT8_ARRAY, |(id, ..)| *id),
@@ -361,11 +401,10 @@ fn changes(updates: &[Update], token: Token, has_key: bool) -> impl Iterator<Ite
             array(&put_back, Type::INT4_ARRAY, |(.., it)| it.attempts),
             array(&put_back, Type::INT4_ARRAY, |(.., it)| it.step),
             array(&put_back, Type::BOOL_ARRAY, |(.., it)| it.told),
-            array(&put_back, Type::BOOL_ARRAY, |(.., it)| it.unaccounted),
         ];
         (PUT_BACK, values)
     });
-    [remove, release, put_back].into_iter().flatten()
+    [remove, release, account, put_back].into_iter().flatten()
 }
 
 fn bind(binding: &Binding) -> Vec<Statement> {

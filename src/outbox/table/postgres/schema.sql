@@ -8,6 +8,7 @@
 --   GRANT SELECT, INSERT, UPDATE, DELETE ON onceward_outcomes, onceward_outbox_marks TO app;
 --   GRANT SELECT, INSERT, UPDATE, DELETE ON onceward_outbox_origins, onceward_outbox_workers TO app;
 --   GRANT SELECT, INSERT, UPDATE, DELETE ON onceward_outbox_sealed TO app;
+--   GRANT EXECUTE ON FUNCTION onceward_outbox_insert, onceward_outbox_record, onceward_acknowledge TO app;
 --
 -- A role that queues from SQL needs only: GRANT EXECUTE ON FUNCTION onceward_queue TO app;
 

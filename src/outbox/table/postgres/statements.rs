@@ -27,13 +27,26 @@ macro_rules! ms {
     };
 }
 
+/// True if some row with the name of `job` passes this, and else null. `EXISTS` could be planned as
+/// a scan of every row.
+macro_rules! any_twin {
+    ($condition:literal) => {
+        concat!(
+            "(SELECT true FROM onceward_outbox_jobs AS twin
+              WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
+                AND (", $condition, ") LIMIT 1)"
+        )
+    };
+}
+
 macro_rules! job_columns {
     () => {
         concat!(
             "id, (SELECT max(id) FROM onceward_outbox_jobs), origin, scope, name, lane, route,
              audience, order_key, holds_key, leased_until > now(), ",
             ms!("queued"), ", ", ms!("first_due"), ", ", ms!("valid_from"), ", ", ms!("due"), ", ",
-            ms!("now()"), ", state, obstacle, reason, attempts, step, told, unaccounted, size,
+            ms!("now()"), ", state, obstacle, reason, attempts, step, told, ",
+            any_twin!("twin.unaccounted"), " IS NOT NULL, size,
              (SELECT request FROM onceward_outbox_requests
               WHERE id = job.id AND octet_length(request) <= 8388608)"
         )
@@ -87,11 +100,8 @@ pub(super) const LEASE: &str = concat!(
      WHERE id = ANY(ARRAY(
          SELECT ready.id FROM unnest($3, $4) AS pick (lane, rows), LATERAL (
              SELECT id FROM onceward_outbox_jobs AS job
-             WHERE origin = $1 AND lane = pick.lane COLLATE \"C\" AND leased_until <= now() AND (
-                 SELECT true FROM onceward_outbox_jobs AS twin
-                 WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
-                   AND (twin.leased_until > now() OR twin.id < job.id AND twin.lane = job.lane)
-                 LIMIT 1) IS NULL
+             WHERE origin = $1 AND lane = pick.lane COLLATE \"C\" AND leased_until <= now()
+               AND ", any_twin!("twin.leased_until > now() OR twin.id < job.id AND twin.lane = job.lane"), " IS NULL
              ORDER BY due LIMIT pick.rows FOR UPDATE SKIP LOCKED) AS ready
          WHERE $2 = (SELECT journal FROM onceward_outbox_origins WHERE origin = $1)))
      RETURNING ", job_columns!()
@@ -103,41 +113,67 @@ pub(super) const LEASE_ONE: &str = concat!(
      WHERE id = $1 AND leased_until <= now() RETURNING ", job_columns!()
 );
 
+/// A lease sees neither itself nor one that has yet to commit. Of two that have committed, at least
+/// one sees the other here.
+pub(super) const YIELD_TO_TWINS: &str = concat!(
+    "UPDATE onceward_outbox_jobs AS job SET lease = 0, leased_until = '-infinity'
+     WHERE id = ANY($1) AND lease = $2
+       AND ", any_twin!("twin.leased_until > now() AND (twin.id < job.id OR twin.id <> ALL($1))"), "
+     RETURNING id"
+);
+
 pub(super) const RENEW: &str = "
     UPDATE onceward_outbox_jobs SET leased_until = now() + $3 * interval '1 millisecond'
     WHERE id = ANY($1) AND lease = $2";
 
-/// The app's trigger runs within this, and may hang.
-pub(super) const LIMIT_TRIGGERS: &str =
-    "SELECT set_config('lock_timeout', '1s', true), set_config('statement_timeout', '10s', true)";
+/// The app's trigger runs within this, and may hang. It gives up on a lock before the server looks
+/// for a deadlock, which by default is after a second, so the app's transaction is not the victim.
+pub(super) const LIMIT_TRIGGER: &str =
+    "SELECT set_config('lock_timeout', '500ms', true), set_config('statement_timeout', '10s', true)";
 
-/// Or waiting for another worker's lock would count as a receipt that is refused.
-pub(super) const LIFT_LOCK_LIMIT: &str = "SELECT set_config('lock_timeout', '0', true)";
+/// A batch holds the locks of all its triggers while it waits, and can be tried again row by row.
+pub(super) const LIMIT_TRIGGERS: &str =
+    "SELECT set_config('lock_timeout', '50ms', true), set_config('statement_timeout', '2s', true)";
+
+pub(super) const FIRE_DEFERRED_TRIGGERS: &str = "SET CONSTRAINTS ALL IMMEDIATE";
+
+/// Or a wait for one of our own locks would count as a receipt that is refused. The worker gives up
+/// sooner than this.
+pub(super) const LIFT_LIMITS: &str =
+    "SELECT set_config('lock_timeout', '0', true), set_config('statement_timeout', '1min', true)";
 
 pub(super) const RECORD: &str = "SELECT onceward_outbox_record($1::json)";
 
 pub(super) const REMOVE: &str = "
     WITH removed AS (
-        DELETE FROM onceward_outbox_jobs WHERE id = ANY($1) AND ($2 IS NULL OR lease = $2) RETURNING id)
+        DELETE FROM onceward_outbox_jobs WHERE id = ANY($1) AND lease = $2 RETURNING id)
     DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM removed))";
 
 /// As [`REMOVE`], and hands on the rows' order keys. A statement does not see its own changes, so
 /// the rows that go are left out of the search for the next.
-pub(super) const REMOVE_IN_ORDER: &str = "
-    WITH removed AS (
-        DELETE FROM onceward_outbox_jobs WHERE id = ANY($1) AND ($2 IS NULL OR lease = $2)
-        RETURNING id, order_key, scope, origin
-    ), texts AS (
-        DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM removed))
-    ), next AS (
-        UPDATE onceward_outbox_jobs SET stage = 'first', holds_key = true, valid_from = now()
-        WHERE stage = 'behind' AND id = ANY(ARRAY(
-            SELECT (SELECT id FROM onceward_outbox_jobs
-                    WHERE order_key = gone.order_key AND scope = gone.scope AND origin = gone.origin
-                      AND id NOT IN (SELECT id FROM removed)
-                    ORDER BY holds_key DESC, id LIMIT 1)
-            FROM removed AS gone)))
-    SELECT id FROM removed";
+macro_rules! remove_in_order {
+    ($condition:literal) => {
+        concat!(
+            "WITH removed AS (
+                 DELETE FROM onceward_outbox_jobs WHERE ", $condition, "
+                 RETURNING id, order_key, scope, origin
+             ), texts AS (
+                 DELETE FROM onceward_outbox_requests WHERE id = ANY(ARRAY(SELECT id FROM removed))
+             ), next AS (
+                 UPDATE onceward_outbox_jobs SET stage = 'first', holds_key = true, valid_from = now()
+                 WHERE stage = 'behind' AND id = ANY(ARRAY(
+                     SELECT (SELECT id FROM onceward_outbox_jobs
+                             WHERE order_key = gone.order_key AND scope = gone.scope AND origin = gone.origin
+                               AND id NOT IN (SELECT id FROM removed)
+                             ORDER BY holds_key DESC, id LIMIT 1)
+                     FROM removed AS gone)))
+             SELECT id FROM removed"
+        )
+    };
+}
+
+pub(super) const REMOVE_IN_ORDER: &str = remove_in_order!("id = ANY($1) AND lease = $2");
+pub(super) const DISCARD: &str = remove_in_order!("id = $1 AND attempts = $2 AND leased_until <= now()");
 
 /// In these two the arrays run in step. They are subscripted, as a join could read every row.
 pub(super) const RELEASE: &str = "
@@ -148,11 +184,11 @@ pub(super) const RELEASE: &str = "
 pub(super) const PUT_BACK: &str = "
     UPDATE onceward_outbox_jobs
     SET lease = 0, leased_until = '-infinity', stage = CASE WHEN expedited THEN 'urgent' ELSE 'scheduled' END,
-        (route, due, deadline, state, obstacle, reason, attempts, step, told, unaccounted) = (
+        (route, due, deadline, state, obstacle, reason, attempts, step, told) = (
             SELECT coalesce($3[i], route),
                    CASE WHEN expedited THEN due
                         ELSE greatest(first_due, now() + $4[i] * interval '1 millisecond') END,
-                   now() + $5[i] * interval '1 millisecond', $6[i], $7[i], $8[i], $9[i], $10[i], $11[i], $12[i]
+                   now() + $5[i] * interval '1 millisecond', $6[i], $7[i], $8[i], $9[i], $10[i], $11[i]
             FROM array_position($1, id) AS i)
     WHERE id = ANY($1) AND lease = $2";
 
@@ -207,8 +243,14 @@ pub(super) const EXPEDITE: &str = "
     UPDATE onceward_outbox_jobs SET stage = 'urgent', due = least(due, now()), expedited = true
     WHERE id = ANY($1) RETURNING id";
 
-pub(super) const ACCOUNT: &str =
-    "UPDATE onceward_outbox_jobs SET unaccounted = false WHERE id = $1 RETURNING id";
+/// For the names of these rows, or of those that still have the token `$2`.
+pub(super) const ACCOUNT: &str = "
+    UPDATE onceward_outbox_jobs SET unaccounted = false WHERE id = ANY(ARRAY(
+        SELECT unnest(ARRAY(
+            SELECT id FROM onceward_outbox_jobs
+            WHERE name = job.name AND scope = job.scope AND origin = job.origin AND unaccounted))
+        FROM onceward_outbox_jobs AS job WHERE id = ANY($1) AND ($2 IS NULL OR lease = $2)))
+    RETURNING id";
 
 pub(super) const RESCHEDULE: &str = "
     UPDATE onceward_outbox_jobs SET stage = 'scheduled', step = 0, (first_due, valid_from, due, deadline) = (

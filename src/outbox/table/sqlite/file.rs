@@ -6,7 +6,8 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::statements::{ADOPT_REQUESTS, HAS_ALL_TRIGGERS, HAS_BEEN_USED};
+use super::statements::{ADOPT, ADOPT_AS_UNREADABLE, HAS_ALL_TRIGGERS, HAS_BEEN_USED, ORPHANS};
+use super::{Columns, escape, execute, query};
 use crate::db::{self, Format, Opening};
 use crate::operation::{JournalError, JournalErrorKind};
 use crate::types::invalid::BoxError;
@@ -106,7 +107,8 @@ impl File {
         let schema = Some(number(&self.connection, "PRAGMA schema_version")?);
         if schema != self.checked_schema && number(&self.connection, HAS_ALL_TRIGGERS)? == 0 {
             self.write(Commit::Synced, |it| {
-                it.execute_batch(&[TRIGGERS, ADOPT_REQUESTS].concat())
+                it.execute_batch(TRIGGERS)?;
+                adopt_orphans(it)
             })?;
             tracing::warn!(
                 "the outbox's triggers or indexes had been dropped, and were made again"
@@ -169,6 +171,21 @@ impl File {
         self.unless_busy(|file| number(&file.connection, "PRAGMA wal_checkpoint(TRUNCATE)"))
             .map(drop)
     }
+}
+
+fn adopt_orphans(connection: &Connection) -> rusqlite::Result<()> {
+    for id in query(connection, ORPHANS, [], |row| row.number(0))? {
+        match execute(connection, ADOPT, [id]) {
+            // An error that has ended the transaction is not this row's alone.
+            Err(error) if !may_pass(&error) && !connection.is_autocommit() => {
+                let why =
+                    format!("it was queued while a trigger was missing, which refuses it: {error}");
+                execute(connection, ADOPT_AS_UNREADABLE, (id, escape(&why)))?
+            }
+            adopted => adopted?,
+        };
+    }
+    Ok(())
 }
 
 fn number(connection: &Connection, sql: &str) -> rusqlite::Result<i32> {

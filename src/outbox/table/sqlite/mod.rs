@@ -300,7 +300,7 @@ fn update(connection: &Connection, update: &Update, Token(token): Token) -> Resu
     }
     let (id, route) = (update.id, update.route.as_deref());
     match &update.change {
-        Change::Remove { .. } => remove(connection, id, Some(token)),
+        Change::Remove { .. } => remove(connection, REMOVE, [id, token]),
         Change::Release { audience } => {
             execute(connection, RELEASE, params![id, token, route, audience])
         }
@@ -319,18 +319,19 @@ fn update(connection: &Connection, update: &Update, Token(token): Token) -> Resu
                 reason,
                 it.attempts,
                 it.step,
-                it.told,
-                it.unaccounted
+                it.told
             ];
+            if !it.unaccounted {
+                execute(connection, ACCOUNT, [id, token])?;
+            }
             execute(connection, PUT_BACK, values)
         }
     }
     .map(drop)
 }
 
-fn remove(connection: &Connection, row: RowId, token: Option<i64>) -> Result<u64> {
-    let removed =
-        query(connection, REMOVE, params![row, token], |row| [0, 1, 2].map(|it| row.text(it)))?;
+fn remove(connection: &Connection, sql: &str, values: [i64; 2]) -> Result<u64> {
+    let removed = query(connection, sql, values, |row| [0, 1, 2].map(|it| row.text(it)))?;
     for line in removed.iter().filter(|[order_key, ..]| order_key.is_some()) {
         execute(connection, HAND_ON_KEY, line.each_ref())?;
     }
@@ -343,8 +344,8 @@ fn edit(it: &Connection, edit: Edit) -> Result<u64> {
         Edit::Reschedule { row, attempts, delay } => {
             execute(it, RESCHEDULE, params![row, attempts, millis(delay)])
         }
-        Edit::Account(row) => execute(it, ACCOUNT, [row]),
-        Edit::Discard(row) => remove(it, row, None),
+        Edit::Account(row) => execute(it, ACCOUNT, [Some(row), None]),
+        Edit::Discard { row, attempts } => remove(it, DISCARD, [row, attempts.into()]),
         Edit::Rewrite { row, text, if_size, audience, reason, old_reason } => {
             let size = text.len() as i64;
             let (reason, old_reason) = (escape(&reason), escape(&old_reason));

@@ -11,13 +11,24 @@ macro_rules! now {
     };
 }
 
+/// Whether some row with the name of `job` passes this.
+macro_rules! any_twin {
+    ($($condition:expr),+) => {
+        concat!(
+            "EXISTS (SELECT 1 FROM onceward_outbox_jobs AS twin INDEXED BY onceward_outbox_jobs_by_name
+                     WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
+                       AND (", $($condition),+, "))"
+        )
+    };
+}
+
 macro_rules! job_columns {
     () => {
         concat!(
             "id, (SELECT max(id) FROM onceward_outbox_jobs), origin, scope, name, lane, route,
              audience, order_key, holds_key, leased_until > ", now!(), ",
              queued, first_due, valid_from, due, ", now!(), ",
-             state, obstacle, reason, attempts, step, told, unaccounted, size,
+             state, obstacle, reason, attempts, step, told, ", any_twin!("twin.unaccounted"), ", size,
              (SELECT request FROM onceward_outbox_requests
               WHERE id = job.id AND octet_length(request) <= 8388608)"
         )
@@ -69,16 +80,13 @@ pub(super) const READY: &str = concat!(
     "SELECT id FROM onceward_outbox_jobs AS job INDEXED BY onceward_outbox_jobs_by_lane
      WHERE origin = ?1 AND lane = ?3 AND leased_until <= ", now!(), "
        AND ?2 = (SELECT journal FROM onceward_outbox_origins WHERE origin = ?1)
-       AND NOT EXISTS (
-           SELECT 1 FROM onceward_outbox_jobs AS twin INDEXED BY onceward_outbox_jobs_by_name
-           WHERE twin.name = job.name AND twin.scope = job.scope AND twin.origin = job.origin
-             AND (twin.leased_until > ", now!(), " OR twin.id < job.id AND twin.lane = job.lane))
+       AND NOT ", any_twin!("twin.leased_until > ", now!(), " OR twin.id < job.id AND twin.lane = job.lane"), "
      ORDER BY due LIMIT ?4"
 );
 
 pub(super) const LEASE_ONE: &str = concat!(
-    "UPDATE onceward_outbox_jobs SET lease = ?2, leased_until = ", now!(), " + ?3, expedited = 0
-     WHERE id = ?1 AND leased_until <= ", now!()
+    "UPDATE onceward_outbox_jobs AS job SET lease = ?2, leased_until = ", now!(), " + ?3, expedited = 0
+     WHERE id = ?1 AND NOT ", any_twin!("twin.leased_until > ", now!())
 );
 
 pub(super) const READ: &str =
@@ -88,9 +96,13 @@ pub(super) const RENEW: &str = concat!(
     "UPDATE onceward_outbox_jobs SET leased_until = ", now!(), " + ?3 WHERE id = ?1 AND lease = ?2"
 );
 
-pub(super) const REMOVE: &str = "
-    DELETE FROM onceward_outbox_jobs WHERE id = ?1 AND (?2 IS NULL OR lease = ?2)
-    RETURNING order_key, scope, origin";
+pub(super) const REMOVE: &str =
+    "DELETE FROM onceward_outbox_jobs WHERE id = ?1 AND lease = ?2 RETURNING order_key, scope, origin";
+
+pub(super) const DISCARD: &str = concat!(
+    "DELETE FROM onceward_outbox_jobs WHERE id = ?1 AND attempts = ?2 AND leased_until <= ", now!(), "
+     RETURNING order_key, scope, origin"
+);
 
 pub(super) const HAND_ON_KEY: &str = concat!(
     "UPDATE onceward_outbox_jobs SET stage = 'first', holds_key = 1, valid_from = ", now!(), "
@@ -108,7 +120,7 @@ pub(super) const PUT_BACK: &str = concat!(
      SET lease = 0, leased_until = 0, stage = iif(expedited, 'urgent', 'scheduled'),
          route = coalesce(?3, route), due = iif(expedited, due, max(first_due, ", now!(), " + ?4)),
          deadline = ", now!(), " + ?5,
-         (state, obstacle, reason, attempts, step, told, unaccounted) = (?6, ?7, ?8, ?9, ?10, ?11, ?12)
+         (state, obstacle, reason, attempts, step, told) = (?6, ?7, ?8, ?9, ?10, ?11)
      WHERE id = ?1 AND lease = ?2"
 );
 
@@ -169,7 +181,10 @@ pub(super) const EXPEDITE: &str = concat!(
     "UPDATE onceward_outbox_jobs SET stage = 'urgent', due = min(due, ", now!(), "), expedited = 1 WHERE id = ?1"
 );
 
-pub(super) const ACCOUNT: &str = "UPDATE onceward_outbox_jobs SET unaccounted = 0 WHERE id = ?1";
+/// For the name of this row, unless it has lost the token `?2`.
+pub(super) const ACCOUNT: &str = "
+    UPDATE onceward_outbox_jobs SET unaccounted = 0 WHERE unaccounted AND (name, scope, origin) = (
+        SELECT name, scope, origin FROM onceward_outbox_jobs WHERE id = ?1 AND (?2 IS NULL OR lease = ?2))";
 
 pub(super) const RESCHEDULE: &str = concat!(
     "UPDATE onceward_outbox_jobs SET stage = 'scheduled', step = 0,
@@ -235,11 +250,25 @@ pub(super) const HAS_ALL_TRIGGERS: &str = "
         'onceward_outbox_delete', 'onceward_acknowledge', 'onceward_acknowledge_insert',
         'onceward_queue', 'onceward_queue_insert'))";
 
-/// Inserts again the requests that came while the trigger was missing, so that it fires for them.
-pub(super) const ADOPT_REQUESTS: &str = "
-    REPLACE INTO onceward_outbox_requests (id, request)
-    SELECT id, request FROM onceward_outbox_requests
-    WHERE id NOT IN (SELECT id FROM onceward_outbox_jobs) AND json_valid(request) ORDER BY id";
+/// The requests that came while the trigger was missing.
+pub(super) const ORPHANS: &str =
+    "SELECT id FROM onceward_outbox_requests WHERE id NOT IN (SELECT id FROM onceward_outbox_jobs) ORDER BY id";
+
+/// Inserts one again, so that the trigger fires for it.
+pub(super) const ADOPT: &str =
+    "REPLACE INTO onceward_outbox_requests (id, request) SELECT id, request FROM onceward_outbox_requests WHERE id = ?1";
+
+/// For one that the trigger refuses: a job that is listed, and never falls due.
+pub(super) const ADOPT_AS_UNREADABLE: &str = concat!(
+    "INSERT INTO onceward_outbox_jobs (id, queued, first_due, valid_from, due, size,
+                                       origin, scope, name, stage, state, reason)
+     SELECT id, ", now!(), ", never, never, never, size, coalesce(fields ->> 'origin', ''),
+            coalesce(fields ->> 'scope', ''), coalesce(fields ->> 'name', 'row ' || id),
+            'scheduled', 'unreadable', ?2
+     FROM (SELECT id, 253370764800000 AS never, length(CAST(request AS BLOB)) AS size,
+                  iif(json_valid(request), request, '{}') AS fields
+           FROM onceward_outbox_requests WHERE id = ?1)"
+);
 
 pub(super) const HAS_BEEN_USED: &str = "
     SELECT EXISTS (SELECT 1 FROM sqlite_sequence) OR EXISTS (
