@@ -29,13 +29,16 @@ impl Simulation {
         self.world.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn port(&self, actor: usize) -> Port {
+        Port { world: Arc::clone(&self.world), actor }
+    }
+
     pub(super) fn perform(&mut self, action: Action) {
         self.change_world(action);
         match action {
             Action::Start(actor) => {
-                let port = Port { world: Arc::clone(&self.world), actor };
                 let scenario = self.world().scenario.clone();
-                let task = actors::start(port, &scenario);
+                let task = actors::start(self.port(actor), &scenario);
                 self.tasks[actor] = Some(task);
             }
             Action::DropFuture(actor) => self.end_task(actor),

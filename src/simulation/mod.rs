@@ -4,12 +4,16 @@
 //! access stops at a [`port`]. The [`executor`] then performs one [`action`] at a time, which
 //! either lets something happen or injects a fault. A [`search`] picks the actions, and the
 //! [`promises`] are checked against the [`trace`].
+//!
+//! That is all about one name. `fleet` runs whole workers on many.
 
 mod action;
 mod actors;
 mod clock;
 mod deploy;
 mod executor;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod fleet;
 mod journal;
 mod outbox;
 mod port;

@@ -95,25 +95,30 @@ impl Port {
     }
 
     fn head(&self, reply: Reply, request: &Request, cut: bool) -> Head<Text> {
-        let (status, replayed) = reply.head();
-        let status = StatusCode::from_u16(status).unwrap();
-        let mut headers = HeaderMap::new();
-        if replayed {
-            headers.insert("idempotent-replayed", HeaderValue::from_static("true"));
-        }
-        if status.is_redirection() {
-            headers.insert(LOCATION, request.url.path().parse().unwrap());
+        let mut head = head(reply, cut);
+        if head.status.is_redirection() {
+            head.headers.insert(LOCATION, request.url.path().parse().unwrap());
         }
         if self.world().scenario.flaw == Some(Flaw::ServerDiscouragesRetries) {
-            headers.insert("stripe-should-retry", HeaderValue::from_static("false"));
+            head.headers.insert("stripe-should-retry", HeaderValue::from_static("false"));
         }
-        let text = match reply {
-            Reply::Receipt { card, .. } => format!("charged card {card}").into(),
-            Reply::Status { .. } => "no".into(),
-            Reply::KeyMismatch => r#"{"error":{"type":"idempotency_error"}}"#.into(),
-        };
-        Head { status, headers, body: Text { unread: Some(text), cut } }
+        head
     }
+}
+
+pub(super) fn head(reply: Reply, cut: bool) -> Head<Text> {
+    let (status, replayed) = reply.head();
+    let mut headers = HeaderMap::new();
+    if replayed {
+        headers.insert("idempotent-replayed", HeaderValue::from_static("true"));
+    }
+    let text = match reply {
+        Reply::Receipt { card, .. } => format!("charged card {card}").into(),
+        Reply::Status { .. } => "no".into(),
+        Reply::KeyMismatch => r#"{"error":{"type":"idempotency_error"}}"#.into(),
+    };
+    let status = StatusCode::from_u16(status).unwrap();
+    Head { status, headers, body: Text { unread: Some(text), cut } }
 }
 
 impl Runtime for Port {

@@ -175,6 +175,12 @@ fn choices(world: &World, left: Bounds, last: Option<usize>) -> Vec<(Action, Bou
     .collect()
 }
 
+pub(super) fn seeds_or(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("ONCEWARD_SEEDS") else { return usual };
+    let parsed = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
+    parsed.filter(|seeds| !seeds.is_empty()).expect("ONCEWARD_SEEDS is a range such as 0..1000")
+}
+
 /// Does `work` for each number on all cores, and stops at the first panic.
 pub(super) fn in_parallel(numbers: Range<u64>, work: impl Fn(u64) + Sync) {
     let (next, failed) = (AtomicU64::new(numbers.start), AtomicBool::new(false));

@@ -33,7 +33,7 @@ impl Reply {
         }
     }
 
-    fn replay(self) -> Self {
+    pub(super) fn replay(self) -> Self {
         match self {
             Self::Receipt { card, .. } => Self::Receipt { card, replayed: true },
             Self::Status { status, .. } => Self::Status { status, replayed: true },

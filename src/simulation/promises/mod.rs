@@ -1,4 +1,4 @@
-//! The promises, as conditions on a finished trace. Bounded load is not among them.
+//! The promises about one name, as conditions on a finished trace.
 
 mod delivery;
 mod memory;
@@ -13,8 +13,12 @@ pub(super) enum Promise {
     AtMostOnce,
     TrueReports,
     Progress,
+    BoundedLoad,
     EveryOperationEnds,
     CommittedMeansDelivered,
+    HeardOnce,
+    InOrder,
+    Isolated,
 }
 
 #[derive(Debug, Clone, Copy)]

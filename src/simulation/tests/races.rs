@@ -3,6 +3,7 @@
 use crate::ErrorKind::{self, NotFound, OtherRun};
 use crate::JournalErrorKind;
 use crate::Outcome::{self, *};
+use crate::operation::identity::Fact;
 use crate::simulation::action::Action::{self, *};
 use crate::simulation::action::CredentialFate::{self, Same};
 use crate::simulation::action::JournalFate::*;
@@ -10,6 +11,7 @@ use crate::simulation::action::RequestFate::*;
 use crate::simulation::action::{PAST_THE_MARGIN, PAST_THE_RETENTION};
 use crate::simulation::deploy::{Deploy, Secret};
 use crate::simulation::executor::Simulation;
+use crate::simulation::process::settings;
 use crate::simulation::scenario::Role::{self, *};
 use crate::simulation::scenario::{Auth, Execution, Kind, Scenario};
 use crate::simulation::search::Schedule;
@@ -271,4 +273,22 @@ fn another_secret_gets_the_answer_only_if_both_are_declared_as_one_account() {
             }
         }
     }
+}
+
+#[test]
+fn a_client_with_a_callback_learns_that_a_person_has_joined_two_accounts() {
+    let first = Deploy { declares: true, ..Deploy::default() };
+    let deploys = vec![first, Deploy { secret: Secret::OfAnotherAccount, ..first }];
+    let scenario = Scenario { deploys, auth: Auth::Callback, ..charges(&[Call]) };
+    let mut simulation = Simulation::new(scenario.clone());
+    let [a, b] = [A, B].map(|actor| {
+        let settings = settings(&simulation.port(actor), &scenario, scenario.deploy(actor));
+        settings.resumer().caller.owner().account.unwrap()
+    });
+    simulation.world().journals[0].facts.push(Fact::Same(a, b).to_string());
+    while let Some(step) = { simulation.world().steps().pop() } {
+        simulation.perform(step);
+    }
+    let trace = std::mem::take(&mut simulation.world().trace);
+    Schedule { seed: None, scenario, trace }.assert_ends(B, 0, Applied, None);
 }

@@ -6,21 +6,15 @@ use crate::simulation::action::{Action, CredentialFate, JournalFate, RequestFate
 use crate::simulation::clock::{Jump, Whose};
 use crate::simulation::deploy::{Account, Edition};
 use crate::simulation::scenario::{Auth, Kind, Naming, Role, Scenario};
-use crate::simulation::search::{Schedule, in_parallel};
+use crate::simulation::search::{Schedule, in_parallel, seeds_or};
 use crate::simulation::trace::{Event, Glimpse};
 use crate::{ErrorKind, JournalErrorKind, Outcome, Verdict};
 
 const USUAL_SEEDS: Range<u64> = 0..100_000;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("ONCEWARD_SEEDS") else { return USUAL_SEEDS };
-    let parsed = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
-    parsed.filter(|seeds| !seeds.is_empty()).expect("ONCEWARD_SEEDS is a range such as 0..1000")
-}
-
 #[test]
 fn random_schedules_keep_the_promises() {
-    let seeds = seeds();
+    let seeds = seeds_or(USUAL_SEEDS);
     in_parallel(seeds.clone(), |seed| Schedule::random(seed, None).assert_promises_kept());
     println!("seeds {seeds:?} keep the promises");
 }
