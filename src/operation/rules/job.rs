@@ -204,8 +204,13 @@ pub(crate) fn set_row_paused(
     paused: bool,
     unaccounted: bool,
 ) -> Step<Result<(), Refusal>> {
+    // A new record would forget how long its derived key has been in use, and so give that up.
+    let is_between_attempts =
+        |record: &Record| record.is_queued() && !record.pruned && !unaccounted;
     match found.map(Snapshot::record) {
-        Some(record) if !record.is_free() || record.is_paused() => set_paused(found, paused),
+        Some(record) if !record.is_free() || record.is_paused() || is_between_attempts(record) => {
+            set_paused(found, paused)
+        }
         _ if paused => {
             let free = row.record(found, State::Free { paused });
             Step::Write(free.with(|it| it.row = it.row.filter(|_| !unaccounted)), Ok(()))

@@ -5,7 +5,7 @@ use http::Method;
 use super::fixtures::*;
 use crate::Outcome::{Applied, NotApplied, Unknown};
 use crate::operation::rules::*;
-use crate::operation::{Closure, Snapshot, State, Step, Stuck};
+use crate::operation::{Closure, FirstKey, Snapshot, State, Step, Stuck};
 use crate::{Class, ErrorKind, JournalErrorKind};
 
 fn closure(found: &Snapshot) -> Option<Closure> {
@@ -176,4 +176,14 @@ fn a_pass_cannot_call_a_rows_request_not_applied() {
     assert!(matches!(release(Some(&found), &resuming), Step::Delete(Released::Last)));
     let (freed, released) = written(release(Some(&owed), &resuming));
     assert!(freed.record().is_free() && released == Released::Unproven);
+}
+
+#[test]
+fn a_row_that_is_paused_between_attempts_keeps_its_derived_key() {
+    let (found, holder) = opened(&NewRecord { key_kind: KeyKind::Derived, ..queued(charge()) });
+    let throttled = found.after(|it| release(it, &Release::unsent(holder, None)));
+    let paused = throttled.after(|it| with_row("1", |row| set_row_paused(it, row, true, false)));
+    assert!(paused.record().is_paused());
+    assert!(matches!(paused.record().first_key, FirstKey::InUse(_)));
+    assert_eq!(paused.record().key, found.record().key);
 }
