@@ -21,7 +21,7 @@ pub(crate) struct Hearing {
     /// Of the journal's record. Zero without one.
     pub(crate) generation: i64,
     pub(crate) job: RowId,
-    /// The highest id in the table when the row was leased.
+    /// The highest id in the table, at least of the rows that a worker can have had by then.
     pub(crate) newest_job: RowId,
     pub(crate) outcome: Outcome,
 }

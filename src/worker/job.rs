@@ -22,7 +22,7 @@ use crate::operation::{JournalError, JournalErrorKind, Obstacle, RecordId};
 use crate::outbox::audience::Audience;
 use crate::outbox::receipt::{Details, Hearing, MAX_BODY, Receipt};
 use crate::outbox::row::Row;
-use crate::outbox::table::{Change, Progress, Update};
+use crate::outbox::table::{Change, Filter, Progress, RowId, Update};
 use crate::outbox::traceparent::TraceParent;
 use crate::transport::Transport;
 use crate::types::attempt::Fault;
@@ -163,14 +163,19 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
 
     async fn ended(&self, stepped: Stepped, row: &Row, may_be_heard: bool) -> Report {
         let (stored, quiet_in) = (&self.ticket.row, stepped.quiet_in);
-        let delivery = self.delivery(stepped, row);
+        let newest = self.newest_row().await;
+        let delivery = self.delivery(stepped, row, newest.unwrap_or(stored.newest_id));
         let outcome = delivery.outcome();
         let mut unheard = stored.progress.after_attempt(OperationState::Unheard, None);
         // However long the request waited, the handler starts from the shortest wait.
         if stored.progress.state != OperationState::Unheard {
             unheard.step = 0;
         }
-        let receipt = match self.tell(delivery, may_be_heard).await {
+        let told = match newest {
+            Some(_) => self.tell(delivery, may_be_heard).await,
+            None => Err(Unheard::NoDatabase),
+        };
+        let receipt = match told {
             Ok(receipt) => receipt,
             Err(why) => {
                 let change = retry_telling(
@@ -200,6 +205,17 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         self.with_receipt(self.ticket.update(change), receipt, unheard)
     }
 
+    /// The highest id in the table. If the lease may have lapsed, another worker may be about to tell
+    /// an older `Unknown` for a later row of this name, which must not pass for a name that was freed.
+    async fn newest_row(&self) -> Option<RowId> {
+        let (run, stored) = (self.run, &self.ticket.row);
+        if run.engine.runtime.now().since(stored.as_of) < run.lease.length {
+            return Some(stored.newest_id);
+        }
+        let rows = run.attempt(run.table().list(&Filter::named(stored.name.clone()), 0)).await?;
+        Some(rows.iter().map(|it| it.row.newest_id).fold(stored.newest_id, RowId::max))
+    }
+
     async fn stuck(
         &self,
         stepped: Stepped,
@@ -216,15 +232,16 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         // A mismatch is told whatever has been heard of its name. Acknowledging it still fails after
         // an ending with its context, so that it cannot overwrite that.
         let may_be_heard = obstacle != Obstacle::Mismatch;
-        let receipt = match self.tell(self.delivery(stepped, row), may_be_heard).await {
-            Ok(receipt) => receipt,
-            Err(why) => {
-                warn(&stored.name, &why);
-                return self
-                    .retry(next, self.because(stuck, format_args!("{why}; {cause}")))
-                    .into();
-            }
-        };
+        let receipt =
+            match self.tell(self.delivery(stepped, row, stored.newest_id), may_be_heard).await {
+                Ok(receipt) => receipt,
+                Err(why) => {
+                    warn(&stored.name, &why);
+                    return self
+                        .retry(next, self.because(stuck, format_args!("{why}; {cause}")))
+                        .into();
+                }
+            };
         // Another worker may have told the ending meanwhile, and that must be the last word.
         if receipt.is_some()
             && obstacle != Obstacle::Mismatch
@@ -261,14 +278,14 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
         }
     }
 
-    fn delivery(&self, stepped: Stepped, row: &Row) -> Delivery {
+    fn delivery(&self, stepped: Stepped, row: &Row, newest_job: RowId) -> Delivery {
         let (run, stored, result) = (self.run, &self.ticket.row, stepped.result);
         let (settings, context) = (&run.engine.settings, row.content.context.as_deref());
         let hearing = Hearing {
             mark: Hearing::mark(&stored.name, context),
             generation: stepped.generation.map_or(0, |it| it.0),
             job: stored.id,
-            newest_job: stored.newest_id,
+            newest_job,
             outcome: result.as_ref().map_or_else(Error::outcome, |response| response.outcome),
         };
         let response = result.as_ref().map_or_else(Error::response, Some);

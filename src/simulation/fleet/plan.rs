@@ -76,6 +76,7 @@ pub(super) enum Flaw {
     ScopesShareALane,
     EachRowHasItsOwnRoute,
     LeasesNeverEnd,
+    NoRowIsListed,
 }
 
 impl Route {

@@ -68,6 +68,12 @@ impl Run {
                         .then_some((Isolated, "a healthy row took more than two polls")),
                 }
             }
+            // Seeds almost never reach the second hearing itself, which takes two stalls.
+            Event::Marked(number, newest) => (self.log.iter())
+                .any(
+                    |(_, it)| matches!(*it, Event::Leased(of, row) if of == number && row > newest),
+                )
+                .then_some((HeardOnce, "a late Unknown for another of its rows would be news")),
             Event::NeverEnded => Some((EveryOperationEnds, "a row is neither ended nor stuck")),
             _ => None,
         }

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::node::Node;
 use super::plan::Flaw;
+use super::world::Event;
 use crate::crypto::Keys;
 use crate::operation::RecordId;
 use crate::outbox::presence::{Presence, Seen};
@@ -124,6 +125,10 @@ impl ModelTable {
         is_news
     }
 
+    pub(super) fn marked_up_to(&self, mark: &str) -> RowId {
+        self.marks.get(mark).map_or(RowId::MAX, |mark| mark.newest_job)
+    }
+
     pub(super) fn expedite(&mut self, row: RowId, now: SystemTime) {
         if let Some(job) = self.jobs.get_mut(&row) {
             job.enter("urgent", self.flaw);
@@ -178,7 +183,7 @@ impl ModelTable {
         let ready = ready.into_iter().filter(|job| !is_barred(job)).take(rows);
         let ready: Vec<_> = ready.map(|job| job.row.id).collect();
 
-        let newest_id = self.jobs.keys().next_back().copied().unwrap_or_default();
+        let newest_id = self.newest_id();
         let length = if self.flaw == Some(Flaw::LeasesNeverEnd) { FOREVER } else { lease.length };
         let take = |id| {
             let job = self.jobs.get_mut(&id).unwrap();
@@ -186,6 +191,10 @@ impl ModelTable {
             Stored { newest_id, leased: true, now, as_of, ..job.row.clone() }
         };
         ready.into_iter().map(take).collect()
+    }
+
+    fn newest_id(&self) -> RowId {
+        self.jobs.keys().next_back().copied().unwrap_or_default()
     }
 
     fn leased_by(&mut self, id: RowId, token: Token) -> Option<&mut Job> {
@@ -242,7 +251,13 @@ impl Table for Node {
         self.query(move |world| {
             let now = world.now().wall;
             let take = |(lane, rows)| world.table.lease(&lane, rows, lease, as_of, now);
-            picks.into_iter().flat_map(take).collect()
+            let rows: Vec<_> = picks.into_iter().flat_map(take).collect();
+            for row in &rows {
+                if !world.has_ended(&row.name) {
+                    world.note(Event::Leased(row.name.name.parse().unwrap(), row.id));
+                }
+            }
+            rows
         })
     }
 
@@ -276,6 +291,21 @@ impl Table for Node {
         self.query(move |world| world.table.marks.get(&mark).copied())
     }
 
+    fn list(&self, filter: &Filter, _: RowId) -> TableFuture<'_, Vec<Listed>> {
+        let filter = filter.clone();
+        self.query(move |world| {
+            let (table, newest_id) = (&world.table, world.table.newest_id());
+            let is_listed =
+                |job: &&Job| filter.passes(&job.row) && table.flaw != Some(Flaw::NoRowIsListed);
+            let rows = table
+                .jobs
+                .values()
+                .filter(is_listed)
+                .map(|job| Stored { newest_id, ..job.row.clone() });
+            rows.map(|row| Listed { row, behind: None, followers: 0 }).collect()
+        })
+    }
+
     fn bind(&self, binding: &Binding) -> TableFuture<'_, String> {
         Box::pin(std::future::ready(Ok(binding.journal.clone())))
     }
@@ -300,16 +330,12 @@ impl Table for Node {
         unreachable!("a worker leases by lane")
     }
 
-    fn list(&self, _: &Filter, _: RowId) -> TableFuture<'_, Vec<Listed>> {
-        unreachable!("a worker lists nothing")
-    }
-
     fn backlog(&self, _: bool) -> TableFuture<'_, Vec<Backlog>> {
-        unreachable!("a worker lists nothing")
+        unreachable!("that is for an operator")
     }
 
     fn workers(&self) -> TableFuture<'_, Vec<Seen>> {
-        unreachable!("a worker lists nothing")
+        unreachable!("that is for an operator")
     }
 
     fn journal_of(&self, _: &str) -> TableFuture<'_, Option<String>> {

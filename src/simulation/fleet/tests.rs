@@ -66,6 +66,7 @@ fn each_check_fails_where_the_model_has_a_flaw() {
     let [faults, sick] = [Plan::with_faults, Plan::with_a_sick_tenant];
     for (draw, flaw, promise) in [
         (faults, Flaw::MarksAreForgotten, HeardOnce),
+        (faults, Flaw::NoRowIsListed, HeardOnce),
         (faults, Flaw::OrderKeysAreIgnored, InOrder),
         (faults, Flaw::StraysAreForgotten, InOrder),
         (faults, Flaw::LeasesNeverEnd, EveryOperationEnds),

@@ -12,6 +12,7 @@ use super::table::ModelTable;
 use crate::Outcome;
 use crate::operation::RecordId;
 use crate::outbox::receipt::Hearing;
+use crate::outbox::table::RowId;
 use crate::simulation::journal::Journal;
 use crate::simulation::server::Reply;
 use crate::types::runtime::Moment;
@@ -33,6 +34,8 @@ pub(super) struct World {
 /// A number names an operation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Event {
+    /// One of its rows, while it has yet to end.
+    Leased(usize, RowId),
     Sent(usize),
     Effect(usize),
     /// A row of `onceward_outcomes` is committed.
@@ -41,6 +44,8 @@ pub(super) enum Event {
         outcome: Outcome,
         by_handler: bool,
     },
+    /// Its ending is marked as heard for the rows up to this one.
+    Marked(usize, RowId),
     /// A handler's acknowledging statement fails.
     HeardAlready(usize),
     Stalled(Duration),
@@ -128,10 +133,14 @@ impl World {
             ["generation", "job", "newest_job"].map(|name| fields[name].as_i64().unwrap());
         let [mark, name] = ["mark", "name"].map(|name| fields[name].as_str().unwrap().to_owned());
         let outcome = serde_json::from_value(fields["outcome"].clone()).unwrap();
-        let is_news = self.table.hear(Hearing { mark, generation, job, newest_job, outcome });
+        let is_news =
+            self.table.hear(Hearing { mark: mark.clone(), generation, job, newest_job, outcome });
         let operation = name.parse().unwrap();
         if is_news {
             self.note(Event::Heard { operation, outcome, by_handler });
+            if outcome != Outcome::Unknown {
+                self.note(Event::Marked(operation, self.table.marked_up_to(&mark)));
+            }
         } else if by_handler {
             self.note(Event::HeardAlready(operation));
         }
