@@ -88,7 +88,7 @@ async fn a_secret_tells_its_own_mode_where_the_contract_does_not() {
                 .build()
                 .unwrap()
         };
-        charge(&with(test)).send().await.unwrap();
+        assert!(charge(&with(test)).send().await.unwrap().is_success());
         refused(&with(live)).await;
     }
 }
@@ -126,7 +126,7 @@ async fn a_token_that_was_stored_as_plain_is_sent_again_in_place_of_the_clients(
 #[tokio::test]
 async fn a_second_account_does_not_get_the_firsts_answer() {
     let site = Site::new().await;
-    charge(&site.with("a")).send().await.unwrap();
+    assert!(charge(&site.with("a")).send().await.unwrap().is_success());
     refused(&site.with("b")).await;
     refused(&site.builder().build().unwrap()).await;
     let by_request = charge(&site.with("a")).bearer_auth("b").send().await;
@@ -147,7 +147,7 @@ async fn a_header_that_names_a_party_is_part_of_the_operation() {
     ] {
         let site = Site::new().await;
         let client = site.with("platform");
-        charge(&client).header(header, "a").send().await.unwrap();
+        assert!(charge(&client).header(header, "a").send().await.unwrap().is_success());
         stopped(
             charge(&client).header(header, "b").send().await,
             Outcome::Unknown,

@@ -33,7 +33,7 @@ async fn it_outlives_a_not_applied_and_says_who_decided() {
         .await
         .unwrap();
     assert_eq!(admin.find(NAME).await.unwrap()[0].history().len(), 3);
-    charge(&client).send().await.unwrap();
+    assert!(charge(&client).send().await.unwrap().is_success());
 
     let [lost, looked, decided, applied] = &history(&client).await[..] else {
         panic!("not four events")

@@ -31,7 +31,16 @@ async fn derived_keys_never_change() {
         let server = TestServer::start().await;
         let client = keyed(server.url()).bearer_auth(secret).build().unwrap();
         let client = if scope.is_empty() { client } else { client.scoped(scope) };
-        client.post("/charges").operation(name).form(&[("amount", amount)]).send().await.unwrap();
+        assert!(
+            client
+                .post("/charges")
+                .operation(name)
+                .form(&[("amount", amount)])
+                .send()
+                .await
+                .unwrap()
+                .is_success()
+        );
         assert_eq!(keys(&server), [key]);
     }
 }
@@ -50,7 +59,7 @@ async fn a_call_after_the_journal_is_lost_has_no_second_effect() {
 #[tokio::test]
 async fn a_replay_to_a_first_send_is_unknown_until_a_person_settles_it() {
     let server = TestServer::start().await;
-    charge(&deployment(&server).build().unwrap()).send().await.unwrap();
+    assert!(charge(&deployment(&server).build().unwrap()).send().await.unwrap().is_success());
 
     let client = deployment(&server).build().unwrap();
     for _ in 0..2 {
@@ -75,7 +84,7 @@ async fn a_replay_to_a_first_send_is_unknown_until_a_person_settles_it() {
 #[tokio::test]
 async fn a_look_up_settles_what_another_journal_has_sent() {
     let server = TestServer::start().await;
-    charge(&deployment(&server).build().unwrap()).send().await.unwrap();
+    assert!(charge(&deployment(&server).build().unwrap()).send().await.unwrap().is_success());
     let found = async |_: Client, _: Operation| {
         Ok(Some(Finding::applied_with("ours", http::Response::new("found"))))
     };
@@ -101,9 +110,24 @@ async fn a_replay_of_its_own_lost_reply_or_its_own_key_is_an_answer() {
 async fn keys_are_random_without_a_secret_or_a_name_or_on_request() {
     let server = TestServer::start().await;
     for _ in 0..2 {
-        charge(&keyed(server.url()).build().unwrap()).send().await.unwrap();
-        charge(&deployment(&server).random_keys().build().unwrap()).send().await.unwrap();
-        deployment(&server).build().unwrap().post("/charges").send().await.unwrap();
+        assert!(charge(&keyed(server.url()).build().unwrap()).send().await.unwrap().is_success());
+        assert!(
+            charge(&deployment(&server).random_keys().build().unwrap())
+                .send()
+                .await
+                .unwrap()
+                .is_success()
+        );
+        assert!(
+            deployment(&server)
+                .build()
+                .unwrap()
+                .post("/charges")
+                .send()
+                .await
+                .unwrap()
+                .is_success()
+        );
     }
     assert_eq!(count(&server), Count { requests: 6, effects: 6 });
 }
@@ -145,7 +169,7 @@ async fn a_pruned_name_is_not_applied_again() {
     let (server, file) = (TestServer::start().await, JournalFile::new());
     let journal = file.open().await;
     let client = undeclared(server.url()).journal(&journal).build().unwrap();
-    charge(&client).send().await.unwrap();
+    assert!(charge(&client).send().await.unwrap().is_success());
     assert_eq!(Admin::new(&journal).prune_older_than(std::time::Duration::ZERO).await.unwrap(), 1);
 
     stopped(charge(&client).send().await, Outcome::Applied, ErrorKind::AnswerNotStored);

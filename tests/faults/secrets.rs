@@ -107,7 +107,7 @@ async fn a_look_ups_answer_is_stored_without_its_secret_headers() {
         builder(server.url()).contract(Contract::http().secret_header("X-Session").unwrap());
     let client = client.journal(file.open().await).quiet_period(Duration::ZERO).look_up(found);
     server.script([onceward::testing::ServerFault::LoseAck]);
-    charge(&client.build().unwrap()).send().await.unwrap();
+    assert!(charge(&client.build().unwrap()).send().await.unwrap().is_success());
     assert!(file.contents().contains("the-answer") && !file.contents().contains(SECRET));
 }
 
@@ -119,7 +119,7 @@ async fn a_redirect_to_another_origin_carries_only_standard_headers() {
     let read = builder(&home.uri()).build().unwrap().get("/file").header("Range", "bytes=0-9");
     let names = || HEADERS.into_iter().chain(["X-Vendor-Pass"]);
     let read = names().fold(read, |read, name| read.header(name, SECRET));
-    read.query(&[("access_token", SECRET)]).send().await.unwrap();
+    assert!(read.query(&[("access_token", SECRET)]).send().await.unwrap().is_success());
     assert!(names().all(|name| header_values(&away, name) == ["-"]));
     assert_eq!(
         (header_values(&away, "range"), away.requests()[0].query()),
@@ -135,6 +135,13 @@ async fn a_signer_sees_the_secrets_that_its_signature_must_cover() {
         Ok(Credentials::bearer(format!("{token}|{}", request.url().query().unwrap_or_default())))
     };
     let client = keyed(server.url()).default_header("X-Amz-Security-Token", "t").credentials(sign);
-    charge(&client.build().unwrap()).query(&[("api_key", "k")]).send().await.unwrap();
+    assert!(
+        charge(&client.build().unwrap())
+            .query(&[("api_key", "k")])
+            .send()
+            .await
+            .unwrap()
+            .is_success()
+    );
     assert_eq!(header_values(&server, "authorization"), ["Bearer t|api_key=k"]);
 }

@@ -89,7 +89,7 @@ async fn fill(shape: Shape, schema: &Schema, queue: &Queue, url: &str, rows: usi
 /// The head of the line is stuck, since its name belongs to another request.
 async fn block_a_key(schema: &Schema, queue: &Queue) {
     let head = || queue.client.post(PATH).operation("head");
-    head().body("first").send().await.unwrap();
+    assert!(head().body("first").send().await.unwrap().is_success());
     queue
         .outbox
         .push(head().body("second").queue().in_order("stuck").encode().unwrap())
