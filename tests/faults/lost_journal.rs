@@ -2,8 +2,7 @@
 
 use onceward::testing::TestServer;
 use onceward::{
-    Admin, Client, ClientBuilder, Contract, ErrorKind, Finding, MemoryJournal, Obstacle, Operation,
-    Outcome, http,
+    Admin, Client, ClientBuilder, Contract, ErrorKind, Finding, Obstacle, Operation, Outcome, http,
 };
 
 use crate::charges::*;
