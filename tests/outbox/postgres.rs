@@ -27,6 +27,7 @@ on_store! { postgres:
     a_wait_for_a_job_is_not_blamed_on_its_outcome,
     other_rows_are_recorded_between_triggers_that_hang,
     twins_in_different_lanes_are_not_leased_together,
+    an_ending_is_synced_before_its_row_goes,
     a_worker_ends_when_its_password_has_changed,
     rows_move_when_journal_and_outbox_have_one_connection_between_them,
     nobody_may_queue_from_sql_until_granted_and_then_needs_nothing_else,
@@ -286,6 +287,22 @@ async fn twins_in_different_lanes_are_not_leased_together(fixture: Fixture) {
     worker.drain().await.unwrap();
     assert_eq!((leased.load(Ordering::Relaxed), fixture.requests()), (1, 1));
     fixture.assert_empty().await;
+}
+
+async fn an_ending_is_synced_before_its_row_goes(fixture: Fixture) {
+    let log = "CREATE TABLE log (id serial, entry text);
+        CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO log (entry) VALUES (CASE WHEN TG_OP = 'DELETE' THEN 'removed'
+                WHEN current_setting('synchronous_commit') = 'off' THEN 'relaxed' ELSE 'synced' END);
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER log AFTER INSERT OR UPDATE ON onceward_records FOR EACH ROW EXECUTE FUNCTION log();
+        CREATE TRIGGER log AFTER DELETE ON onceward_outbox_jobs FOR EACH ROW EXECUTE FUNCTION log()";
+    fixture.database.run(log).await;
+    fixture.queue(&fixture.client(), "a").await;
+    fixture.drain(&fixture.client()).await;
+    let log = fixture.database.texts("SELECT entry FROM log ORDER BY id").await;
+    assert_eq!(log, ["synced", "synced", "removed"]);
 }
 
 async fn no_attempt_rewrites_a_body(fixture: Fixture) {
