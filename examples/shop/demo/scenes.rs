@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use onceward::{Action, OperationInfo, OperationState};
 use serde_json::json;
 
 use crate::commit::Gate;
@@ -30,7 +31,8 @@ pub async fn play(stage: &mut Stage) -> Result<()> {
     scene("The shipment is refused. SIGKILL when the refund is made.", refunded(stage)).await?;
     scene("SIGKILL before a message is acknowledged. It comes again.", redelivered(stage)).await?;
     scene("Two messages that are no orders come before one that is.", bad_messages(stage)).await?;
-    scene("The handler hears Unknown after the ending.", late_unknown(stage)).await?;
+    scene("Another charge is queued under a paid order's name, and discarded.", mismatch(stage))
+        .await?;
     scene("SIGTERM during a charge. The shop finishes it first.", terminated(stage)).await?;
     println!("\nEvery effect happened once, and the outbox is empty.");
     Ok(())
@@ -97,14 +99,10 @@ async fn heard_once(stage: &mut Stage) -> Result<()> {
     kill_in_commit(stage, "shipping", order).await?.let_through().await?;
     stage.restart().await?;
     stage.expect(order, "shipped", SOLD).await?;
-    let name = format!("charge/order-{order}");
-    let count = async |table: &str| -> Result<i64> {
-        let count = format!("SELECT count(*) FROM {table} WHERE name = $1");
-        Ok(sqlx::query_scalar(&count).bind(&name).fetch_one(&stage.db).await?)
-    };
-    until(async || Ok((count("onceward_outbox_jobs").await? == 0).then_some(()))).await?;
-    ensure!(count("onceward_outcomes").await? == 1, "its ending was not heard once");
-    stage.expect(order, "shipped", SOLD).await
+    let heard = sqlx::query_scalar("SELECT count(*) FROM onceward_outcomes WHERE name = $1");
+    let heard: i64 = heard.bind(format!("charge/order-{order}")).fetch_one(&stage.db).await?;
+    ensure!(heard == 1, "its ending was heard {heard} times");
+    Ok(())
 }
 
 async fn without_keys(stage: &mut Stage, moment: Moment, requests: usize) -> Result<()> {
@@ -142,13 +140,16 @@ async fn bad_messages(stage: &mut Stage) -> Result<()> {
 }
 
 /// Another request under a name that was applied is never sent, and ends as `Unknown`.
-async fn late_unknown(stage: &mut Stage) -> Result<()> {
+async fn mismatch(stage: &mut Stage) -> Result<()> {
     let order = stage.place("kettle", CARD).await?;
     stage.check_out(order).await??;
     stage.order_with(&format!("id = {order} AND state = 'shipped'")).await?;
     let other = stage.payments().await?.post("/v1/charges").form(&[("amount", 1)]);
-    stage.outbox.push(other.operation(format!("charge/order-{order}")).queue().encode()?).await?;
-    stage.shop.logs(&format!("outcome unknown order={order} step=\"paying\"")).await?;
+    let (name, admin) = (format!("charge/order-{order}"), stage.admin().await?);
+    stage.outbox.push(other.operation(&name).queue().encode()?).await?;
+    let is_stuck = |it: &OperationInfo| it.state() == OperationState::Stuck;
+    let stuck = until(async || Ok(admin.find(&name).await?.into_iter().find(is_stuck))).await?;
+    admin.act(&stuck, Action::Discard).await?;
     stage.expect(order, "shipped", SOLD).await
 }
 

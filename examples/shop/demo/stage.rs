@@ -107,6 +107,11 @@ impl Stage {
         Ok(Client::builder(&self.settings["PAYMENTS_URL"]).journal(journal).build()?)
     }
 
+    pub async fn admin(&self) -> Result<onceward::Admin> {
+        let journal = PostgresJournal::connect(&self.settings["DATABASE_URL"]).await?;
+        Ok(onceward::Admin::new(journal).with_outbox(self.outbox.clone()))
+    }
+
     /// Waits until the outbox is empty. Then checks that the order is in `state`, and that the
     /// providers have had `effects` for it, and no other since the last check.
     pub async fn expect(&mut self, order: i64, state: &str, effects: &[Effect]) -> Result<()> {

@@ -41,8 +41,7 @@ async fn main() -> Result<()> {
     sqlx::raw_sql(include_str!("../schema.sql")).execute(&db).await?;
     let journal = PostgresJournal::connect(url).await?;
     let outbox = Outbox::postgres(url).await?;
-    tokio::spawn(Admin::new(&journal).report_metrics("shop"));
-    tokio::spawn(outbox.report_metrics("shop"));
+    tokio::spawn(Admin::new(&journal).with_outbox(outbox.clone()).report_metrics("shop"));
     let shop = Shop { db, outbox, providers: Providers::new(&config, journal)? };
 
     // If one part fails, the others are dropped, which is as safe as a kill.
