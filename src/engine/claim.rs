@@ -95,6 +95,8 @@ impl<'a, R: Runtime> Claim<'a, R> {
         // The window counts from before the store read its clock, and so errs towards expiry.
         let read_at = match subject {
             Subject::Stored(_) => Duration::ZERO,
+            // It has only just been read. A guess that the name is free would need the callback.
+            Subject::Request(_) if self.recorded.caller.mode.get().is_none() => Duration::ZERO,
             Subject::Request(_) => {
                 self.handle.seen = None;
                 self.handle.runtime.now().since(self.run.started)

@@ -219,6 +219,19 @@ async fn an_hourly_token_and_a_signature_change_no_account() {
 }
 
 #[tokio::test]
+async fn a_stored_answer_needs_no_token_unless_it_has_a_mode() {
+    for (secret, outcome) in [("opaque", Outcome::Applied), ("sk_live_1", Outcome::Unknown)] {
+        let site = Site::new().await;
+        assert_first_answer(&charge(&site.asking_for(secret)).send().await.unwrap());
+        let without =
+            site.builder().credentials(|_| async { Err("the token service is down".into()) });
+        let again = charge(&without.build().unwrap()).send().await;
+        assert_eq!(again.map_or_else(|error| error.outcome(), |_| Outcome::Applied), outcome);
+        assert_eq!(count(&site.server), ONCE);
+    }
+}
+
+#[tokio::test]
 async fn another_accounts_look_up_is_never_asked() {
     let site = Site::new().await;
     let quiet = site.builder().bearer_auth("a").quiet_period(std::time::Duration::ZERO);
