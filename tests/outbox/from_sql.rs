@@ -1,5 +1,7 @@
 //! `onceward_queue`: a function on PostgreSQL, and a view on SQLite.
 
+use std::collections::BTreeSet;
+
 use onceward::testing::ServerFault::LoseAck;
 use onceward::{Client, Outcome};
 
@@ -170,20 +172,39 @@ async fn a_mistake_is_refused_at_once_by_the_name_of_its_argument(fixture: Fixtu
     fixture.assert_empty().await;
 }
 
+/// The words in the lists of secret names, of which Rust and each database have their own.
+fn listed_words() -> BTreeSet<&'static str> {
+    let rust = include_str!("../../src/contract/roles.rs").split(';');
+    let rust = rust.filter(|it| it.contains("const SECRET_") || it.contains("const PLAIN_"));
+    let sql = [
+        include_str!("../../src/outbox/table/postgres/queue.sql"),
+        include_str!("../../src/outbox/table/sqlite/queue.sql"),
+    ];
+    let sql = sql.into_iter().flat_map(|it| it.split("WHEN")).filter(|it| it.contains("secret"));
+    let words = rust.chain(sql).flat_map(|it| it.split(|c: char| !c.is_ascii_lowercase()));
+    words.filter(|word| word.len() > 2).collect()
+}
+
 async fn every_header_and_query_field_that_rust_calls_secret_is_refused(fixture: Fixture) {
     let client: Client = fixture.client();
+    let words = listed_words();
+    assert!(["dpop", "passphrase", "surrogate", "hapikey"].iter().all(|it| words.contains(it)));
     let headers = "cookie proxy-authorization x-auth-token x-shopify-access-token private-token x-api-key api_key \
         apikey ocp-apim-subscription-key x-client-secret x-hub-signature-256 x-password x-functions-key \
         idempotency-key x-amzn-idempotency-token x-author x-tenant-id stripe-version x-partition-key";
-    for name in headers.split(' ') {
+    let in_each_place = words
+        .iter()
+        .flat_map(|it| [format!("x-{it}"), format!("x-a{it}-id"), format!("x-{it}-key")]);
+    for name in headers.split(' ').map(str::to_owned).chain(in_each_place) {
         let from_sql =
             queue_charge(&fixture, "a", &[("headers", &format!(r#"'{{"{name}": "1"}}'"#))]).await;
-        let from_rust = charge(&client, "a").header(name, "1").queue().encode();
+        let from_rust = charge(&client, "a").header(&name, "1").queue().encode();
         assert_eq!(from_sql.is_ok(), from_rust.is_ok(), "{name}");
     }
     for name in
         "api_key apiKey access_token client_secret password subscription-key page_token cursor"
             .split(' ')
+            .chain(words)
     {
         let url = quoted(&format!("https://a.example/?a=1&{name}=1"));
         let from_sql = queue_charge(&fixture, "a", &[("url", &url)]).await;

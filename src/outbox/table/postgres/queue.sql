@@ -34,8 +34,8 @@ BEGIN
             THEN 'in_order must be 1 to 255 bytes, without control characters'
         WHEN parts IS NULL OR parts[3]::integer > 65535 OR url ~ '[\x01-\x20\x7f#\\]' OR length(url) > 32768
             THEN 'url must begin with http:// or https:// and a host, and hold no user, space, backslash or #'
-        WHEN translate(lower(url), '-_', '') ~ ('[?&](h?apikey|(api|access|auth|oauth|private)token|authkey'
-                '|(api|client)?secret|secretkey|password|subscriptionkey)=[^&]')
+        WHEN translate(lower(url), '-_', '') ~ ('[?&]((h?api|access|app|auth|secret|subscription)key|auth'
+                '|(api|access|o?auth|private|refresh)?token|(api|client|consumer)?secret|password)=[^&]')
             THEN 'url has a secret in its query; give it to the worker'
         WHEN verb !~ '^[A-Z-]{1,32}$' OR verb IN ('GET', 'HEAD', 'OPTIONS', 'TRACE', 'CONNECT', 'QUERY')
             THEN 'method must be a write, such as POST, PUT, PATCH or DELETE'

@@ -15,9 +15,9 @@ CREATE TRIGGER IF NOT EXISTS onceward_queue_insert INSTEAD OF INSERT ON onceward
             OR NEW.in_order GLOB control OR instr(NEW.in_order, char(0))
             THEN RAISE(ABORT, 'onceward_queue: in_order must be 1 to 255 bytes, without control characters')
         WHEN EXISTS (
-            SELECT 1 FROM json_each('["apikey", "hapikey", "apitoken", "apisecret", "accesstoken", "authtoken",
-                "authkey", "oauthtoken", "privatetoken", "clientsecret", "secret", "secretkey",
-                "password", "subscriptionkey"]')
+            SELECT 1 FROM json_each('["apikey", "hapikey", "apitoken", "apisecret", "accesstoken", "accesskey",
+                "appkey", "auth", "authtoken", "authkey", "oauthtoken", "privatetoken", "refreshtoken", "token",
+                "clientsecret", "consumersecret", "secret", "secretkey", "password", "subscriptionkey"]')
             WHERE replace(replace(lower(NEW.url), '-', ''), '_', '') GLOB '*[?&]' || value || '=[^&]*')
             THEN RAISE(ABORT, 'onceward_queue: url has a secret in its query; give it to the worker')
         WHEN NEW.method = '' OR upper(NEW.method) GLOB '*[^A-Z-]*'
