@@ -20,13 +20,6 @@ pub enum Mode {
     Live,
 }
 
-impl Mode {
-    /// A mode that is not known conflicts with none.
-    pub(crate) fn conflict(a: Option<Self>, b: Option<Self>) -> Option<(Self, Self)> {
-        a.zip(b).filter(|(a, b)| a != b)
-    }
-}
-
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -7,11 +7,11 @@ use super::claim::Claim;
 use super::preflight::Secrets;
 use super::run::{Recorded, Run};
 use super::stop::Stop;
+use crate::JournalError;
 use crate::operation::Snapshot;
 use crate::operation::identity::Foreign;
 use crate::transport::Transport;
 use crate::types::runtime::Runtime;
-use crate::{JournalError, Mode};
 
 impl<T: Transport, R: Runtime> Engine<T, R> {
     /// Tells the journal that the client's secrets are its account's, unless it knows.
@@ -50,10 +50,8 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         if let Err(Foreign::Account { .. }) = owns() {
             caller.learn(&claim.handle.facts(claim.grace()).await?);
         }
-        match Mode::conflict(*queued_in, caller.mode.get().copied().flatten()) {
-            Some((recorded, own)) => Err(Stop::Foreign(Foreign::Mode { recorded, own })),
-            None => owns().map_err(Stop::Foreign),
-        }
+        let mode = caller.mode.get().copied().flatten();
+        Foreign::check_mode(*queued_in, mode).and_then(|()| owns()).map_err(Stop::Foreign)
     }
 
     /// Notes what a callback's answer shows of the caller. Its mode may not differ from the one that
@@ -67,8 +65,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         }
         let own = run.contract.mode_of(&secrets.headers);
         let so_far = *caller.mode.get_or_init(|| own);
-        let conflict = Mode::conflict(*queued_in, own).or(Mode::conflict(so_far, own));
-        conflict
-            .map_or(Ok(()), |(recorded, own)| Err(Stop::Foreign(Foreign::Mode { recorded, own })))
+        Foreign::check_mode(*queued_in, own).map_err(Stop::Foreign)?;
+        Foreign::check_mode(so_far, own).map_err(Stop::Foreign)
     }
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::job::Source;
 use crate::operation::Fingerprint;
-use crate::operation::identity::OldSpelling;
+use crate::operation::identity::{OldSpelling, Source};
 use crate::types::invalid::BadRequest;
 use crate::types::json::Pointer;
 use crate::types::request::Request;

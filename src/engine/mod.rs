@@ -36,7 +36,7 @@ use self::attempts::Attempts;
 pub(crate) use self::call::{Call, Options, Storage, check_name};
 use self::claim::Claim;
 pub(crate) use self::ending::Finished;
-pub(crate) use self::job::{Job, Producer, Sending, Source, Stepped};
+pub(crate) use self::job::{Job, Producer, Sending, Stepped};
 pub(crate) use self::lifecycle::Lifecycle;
 #[cfg(test)]
 pub(crate) use self::lifecycle::Phase;
@@ -56,6 +56,8 @@ pub(crate) struct Engine<T, R> {
     pub(crate) transport: T,
     pub(crate) runtime: R,
     pub(crate) settings: Settings,
+    /// This client, as the rows that it queues know it.
+    pub(crate) producer: Producer,
     pub(crate) lifecycle: Arc<Lifecycle>,
     budgets: Budgets,
     /// A permit for each large reply that its jobs may read at once.
@@ -84,6 +86,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         Self {
             transport,
             runtime,
+            producer: settings.producer(),
             settings,
             lifecycle: Arc::default(),
             budgets: Budgets::default(),

@@ -7,12 +7,13 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 
 use super::call::{Call, Options, check_name};
-use super::job::Source;
 use super::run::{Problem, Recorded, Run, RunSecrets, Subject};
 use super::settings::Settings;
 use crate::contract::{KeyTerms, check_key};
 use crate::operation::RecordId;
-use crate::operation::identity::{Comparison, Wanted, derived_key, looks_random, random_key};
+use crate::operation::identity::{
+    Comparison, Source, Wanted, derived_key, looks_random, random_key,
+};
 use crate::operation::rules::{KeyKind, NewRecord, Role};
 use crate::types::body::Body;
 use crate::types::headers::fill_in;

@@ -68,7 +68,7 @@ impl Operation {
 
     /// The id given to [`Client::scoped`](crate::Client::scoped), if any.
     pub fn scope(&self) -> Option<&str> {
-        Some(&*self.id.scope).filter(|scope| !scope.is_empty())
+        self.id.scope()
     }
 
     /// The idempotency key, to look up with the provider.

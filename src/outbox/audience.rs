@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::Mode;
+use crate::operation::identity::objection;
 use crate::types::digest::{Hasher, Tag};
 
 /// More bases than this at one origin would make a lane too long for its index.
@@ -100,22 +101,15 @@ impl Takes {
 
     /// Why it leaves a row of its origin and scope for another worker, if it does.
     pub(crate) fn objection(&self, row: &Audience) -> Option<&'static str> {
-        let own = &self.own;
-        Some(match self.sources {
-            Sources::Sql if !row.is_sql => "it was queued from Rust",
-            Sources::Rust if row.is_sql => "it was queued from SQL",
-            _ if row.base.is_some() && row.base != own.base => "it is for another base URL",
-            _ if own.base.as_ref().is_some_and(|base| row.declined.contains(base)) => {
-                "its URL is not under the worker's base URL"
-            }
-            _ if row.mode.as_ref().zip(own.mode.as_ref()).is_some_and(|(a, b)| a != b) => {
-                "one is in test mode and the other live"
-            }
-            _ if row.account.is_some() && row.account != own.account => "it is for another account",
-            _ if row.key.as_ref().is_some_and(|key| !self.keys.contains(key)) => {
-                "it is sealed with a key that the worker lacks"
-            }
-            _ => return None,
-        })
+        let [theirs, own] = [row, &self.own].map(|it| (&it.base, &it.mode, &it.account));
+        let is_declined = self.own.base.as_ref().is_some_and(|base| row.declined.contains(base));
+        let lacks_key = row.key.as_ref().is_some_and(|key| !self.keys.contains(key));
+        match self.sources {
+            Sources::Sql if !row.is_sql => Some("it was queued from Rust"),
+            Sources::Rust if row.is_sql => Some("it was queued from SQL"),
+            _ if is_declined => Some("its URL is not under the worker's base URL"),
+            _ => objection(theirs, own)
+                .or(lacks_key.then_some("it is sealed with a key that the worker lacks")),
+        }
     }
 }

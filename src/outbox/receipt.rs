@@ -88,7 +88,7 @@ impl Hearing {
         }
         let [origin, scope, name, context, body, error] = [
             Some(&*name.origin),
-            Some(&*name.scope).filter(|scope| !scope.is_empty()),
+            name.scope(),
             Some(&*name.name),
             details.context,
             details.body.as_deref(),

@@ -8,7 +8,8 @@ use super::scenario::{Rule, VALID_FOR};
 use super::trace::{Event, Report};
 use super::world::Row;
 use crate::ErrorKind;
-use crate::engine::{Engine, Job, Sending, Source, Stepped};
+use crate::engine::{Engine, Job, Sending, Stepped};
+use crate::operation::identity::Source;
 use crate::operation::rules::Next;
 use crate::types::runtime::Runtime;
 
@@ -29,7 +30,7 @@ impl Process {
             Engine::new(port.clone(), port.clone(), settings(port, scenario, scenario.producer));
         let (call, mut producer) = producer.prepare_job(self.request()).ok()?;
         if scenario.lacks(Rule::RowKnowsItsProducer) {
-            producer = self.engine.producer();
+            producer = self.engine.producer.clone();
         }
         let source = Source::Rust;
         let job = Job { call, producer, source, valid_left, as_of, unaccounted, erased: None };

@@ -24,7 +24,7 @@ impl Delivery {
 
     /// The id given to [`Client::scoped`](crate::Client::scoped), if any.
     pub fn scope(&self) -> Option<&str> {
-        Some(&*self.id.scope).filter(|scope| !scope.is_empty())
+        self.id.scope()
     }
 
     /// The text given to [`Queued::context`](crate::Queued::context), if any.

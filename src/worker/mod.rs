@@ -233,7 +233,7 @@ pub(crate) async fn work<T: Transport, R: Runtime>(
     shutdown: impl Future,
 ) -> Result<(), JournalError> {
     settings.check()?;
-    let producer = engine.producer();
+    let producer = &engine.producer;
     let takes = Takes {
         origin,
         scope: (!settings.all_scopes).then_some(scope),

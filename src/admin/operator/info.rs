@@ -127,7 +127,7 @@ impl OperationInfo {
 
     /// The id given to [`Client::scoped`](crate::Client::scoped), if any.
     pub fn scope(&self) -> Option<&str> {
-        Some(&*self.id.scope).filter(|scope| !scope.is_empty())
+        self.id.scope()
     }
 
     /// The idempotency key, to look up with the provider.

@@ -1,8 +1,8 @@
 //! Between a row's content and the engine's job.
 
 use crate::RetryPolicy;
-use crate::engine::{self, Call, Job, Options, Producer, Storage};
-use crate::outbox::row::{Content, Limits, Row, Source, Store, Unreadable};
+use crate::engine::{Call, Job, Options, Producer, Storage};
+use crate::outbox::row::{Content, Limits, Row, Store, Unreadable};
 use crate::outbox::table::Stored;
 use crate::types::body::Body;
 use crate::types::invalid::BadRequest;
@@ -62,11 +62,7 @@ pub(crate) fn job_of(stored: &Stored, row: &Row) -> Result<Job, Unreadable> {
             mode: content.mode,
             account: content.account.clone(),
         },
-        source: match row.source {
-            Source::Rust => engine::Source::Rust,
-            Source::Format1 => engine::Source::Format1,
-            Source::Sql => engine::Source::Sql,
-        },
+        source: row.source,
         valid_left: stored.valid_left(row),
         as_of: stored.as_of,
         unaccounted: stored.progress.unaccounted,

@@ -96,7 +96,7 @@ impl OutboxRow {
 
     /// The id given to [`Client::scoped`](crate::Client::scoped), if any.
     pub fn scope(&self) -> Option<&str> {
-        Some(&*self.stored.name.scope).filter(|scope| !scope.is_empty())
+        self.stored.name.scope()
     }
 
     /// The method and the path, such as `POST /v1/charges`. `None` if it is unreadable or erased.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Job;
 use crate::engine::Engine;
 use crate::engine::stop::Stop;
-use crate::journal::SharedStore;
+use crate::journal::{Durability, SharedStore};
 use crate::operation::identity::{Comparison, Wanted};
 use crate::operation::rules::{self, Row};
 use crate::operation::{Closure, Event, EventKind, Record, RecordId, Snapshot};
@@ -17,14 +17,9 @@ use crate::{Class, Finding, JournalError, Outcome, Revision};
 impl<T: Transport, R: Runtime> Engine<T, R> {
     /// `NotApplied` if its name is now closed, `Applied` if this request was, else `Unknown`.
     pub(crate) async fn cancel_job(&self, job: Job) -> Result<Outcome, JournalError> {
-        let store = self.settings.journal.as_ref().ok_or_else(JournalError::no_journal)?;
-        if job.is_beyond_the_journal(store).await? {
-            return Ok(Outcome::Unknown);
-        }
-        let close = (!job.unaccounted).then_some(Closure::Cancelled);
-        let run = self.job_run(job);
+        let (unaccounted, run) = (job.unaccounted, self.job_run(job));
         let mut claim = self.claim_for(&run, None).ok_or_else(JournalError::no_journal)?;
-        match self.review(&mut claim, || close).await {
+        match self.review(&mut claim, unaccounted, || Some(Closure::Cancelled)).await {
             Ok(()) => Ok(after_cancel(claim.handle.record(), |it| claim.recorded.is(it))),
             Err(Stop::Journal(error)) => Err(error),
             Err(_) => Ok(Outcome::Unknown),
@@ -39,10 +34,10 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         cancelled: bool,
     ) -> Result<Option<Snapshot>, JournalError> {
         let store = self.settings.journal.as_ref().ok_or_else(JournalError::no_journal)?;
+        let mut found = store.0.read(id).await?;
         if cancelled {
-            store.read_and_apply(id, rules::close_if_rejected).await?;
+            store.apply(id, &mut found, Durability::Synced, rules::close_if_rejected).await?;
         }
-        let found = store.0.read(id).await?;
         let Some(found) = found.filter(|it| rules::ending_by_name(it.record()) != Outcome::Unknown)
         else {
             return Ok(None);
@@ -61,19 +56,15 @@ impl Job {
         store: &SharedStore,
         by: Option<Arc<str>>,
     ) -> Result<Outcome, JournalError> {
-        if self.is_beyond_the_journal(store).await? {
-            return Ok(Outcome::Unknown);
-        }
         let (wanted, id) = (self.wanted(), self.id());
-        let close = (!self.unaccounted).then_some(Closure::Cancelled);
         let rule = |found: Option<&Snapshot>| {
             let event = Snapshot::taken(found)
                 .is_none()
                 .then(|| Event::decision(EventKind::Cancelled, &by));
-            rules::review(found, &self.row(&wanted), close).noting(event)
+            rules::review(found, &self.row(&wanted), Some(Closure::Cancelled)).noting(event)
         };
         let mut seen = store.0.read(&id).await?;
-        store.apply(&id, &mut seen, crate::journal::Durability::Synced, rule).await?;
+        store.apply(&id, &mut seen, Durability::Synced, rule).await?;
         Ok(after_cancel(seen.as_ref().map(Snapshot::record), |it| wanted.matches(it)))
     }
 
@@ -102,7 +93,7 @@ impl Job {
         let (wanted, kind) =
             (self.wanted(), if paused { EventKind::Paused } else { EventKind::Unpaused });
         let rule = |found: Option<&Snapshot>| {
-            rules::set_row_paused(found, &self.row(&wanted), paused, self.unaccounted)
+            rules::set_row_paused(found, &self.row(&wanted), paused)
                 .noting([Event::decision(kind, &by)])
         };
         store.change(&self.id(), rule).await
@@ -114,12 +105,6 @@ impl Job {
     pub(crate) async fn erase(&self, store: &SharedStore) -> Result<(), JournalError> {
         self.cancel(store, None).await?;
         store.read_and_apply(&self.id(), rules::erase).await.map(drop)
-    }
-
-    /// Whether it may have been applied whatever its record says, even after a rejection.
-    async fn is_beyond_the_journal(&self, store: &SharedStore) -> Result<bool, JournalError> {
-        Ok(self.unaccounted
-            && !store.0.read(&self.id()).await?.is_some_and(|found| found.record().is_final()))
     }
 
     /// Whether the record that has its name is known to be of its request.
@@ -145,6 +130,7 @@ impl Job {
             route: [request.method.as_str(), request.url.path()].join(" ").into(),
             own_key: self.call.options.key.as_deref(),
             keep: Duration::ZERO,
+            unaccounted: self.unaccounted,
         }
     }
 }

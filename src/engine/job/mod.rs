@@ -5,14 +5,13 @@ mod by_hand;
 mod queuing;
 mod step;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::step::{Sending, Stepped};
 use super::call::Call;
-use crate::contract::Mode;
+pub(crate) use crate::operation::identity::Producer;
+use crate::operation::identity::Source;
 use crate::operation::{Fingerprint, RecordId};
-use crate::types::digest::Tag;
 use crate::types::runtime::Moment;
 
 /// A queued request.
@@ -30,25 +29,6 @@ pub(crate) struct Job {
     pub(crate) unaccounted: bool,
     /// The [`fingerprint`](Self::fingerprint) that it had before its content was erased.
     pub(crate) erased: Option<Fingerprint>,
-}
-
-/// The client that queued a job. A job from SQL or in format 1 has none of these.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Producer {
-    pub(crate) base: Option<Tag>,
-    pub(crate) mode: Option<Mode>,
-    pub(crate) account: Option<Arc<str>>,
-}
-
-/// It decides which of its worker's default headers a job gets.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    /// It has every header that selects an account.
-    Rust,
-    /// From Rust, with those that its contract declared.
-    Format1,
-    /// It has had no client but its worker's.
-    Sql,
 }
 
 impl Job {

@@ -4,9 +4,9 @@ use http::HeaderMap;
 
 use super::{Job, Producer};
 use crate::Class;
-use crate::contract::Mode;
 use crate::engine::call::Call;
-use crate::engine::{Engine, prepare};
+use crate::engine::{Engine, Settings, prepare};
+use crate::operation::identity::objection;
 use crate::types::body::Body;
 use crate::types::headers::fill_in;
 use crate::types::invalid::BadRequest;
@@ -41,34 +41,26 @@ impl<T, R: Runtime> Engine<T, R> {
         url.set_path(&path);
         call.options.route = call.options.route.map(|route| base.hide(&route).into());
         fill_in(&mut call.request.headers, &self.settings.headers, &HeaderMap::new());
-        Ok((call, self.producer()))
-    }
-
-    /// This client, as the rows that it queues know it.
-    pub(crate) fn producer(&self) -> Producer {
-        let settings = &self.settings;
-        Producer {
-            base: settings.home.as_ref().map(|_| settings.base.tag),
-            mode: settings
-                .contract
-                .mode_of(&settings.secrets)
-                .filter(|_| settings.credentials.is_none()),
-            account: settings.account.clone(),
-        }
+        Ok((call, self.producer.clone()))
     }
 
     /// Whether this client may work on it. A callback's mode is checked once it has been asked.
     pub(crate) fn takes(&self, job: &Job) -> bool {
-        let (own, theirs) = (self.producer(), &job.producer);
-        let is_under_base = match theirs.base {
-            Some(_) => theirs.base == own.base,
-            None => {
-                job.erased.is_some() || self.settings.base.contains(job.call.request.url.path())
-            }
-        };
-        self.settings.is_home(&job.call.origin)
-            && is_under_base
-            && Mode::conflict(theirs.mode, own.mode).is_none()
-            && (theirs.account.is_none() || theirs.account == own.account)
+        let [theirs, own] =
+            [&job.producer, &self.producer].map(|it| (&it.base, &it.mode, &it.account));
+        let is_under_base = job.producer.base.is_some()
+            || job.erased.is_some()
+            || self.settings.base.contains(job.call.request.url.path());
+        self.settings.is_home(&job.call.origin) && is_under_base && objection(theirs, own).is_none()
+    }
+}
+
+impl Settings {
+    pub(in crate::engine) fn producer(&self) -> Producer {
+        Producer {
+            base: self.home.as_ref().map(|_| self.base.tag),
+            mode: self.contract.mode_of(&self.secrets).filter(|_| self.credentials.is_none()),
+            account: self.account.clone(),
+        }
     }
 }

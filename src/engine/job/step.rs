@@ -88,7 +88,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                     advanced.absence == Absence::Recorded,
                 );
             }
-            self.review(claim, || closure(run, self).filter(|_| is_accounted)).await?;
+            self.review(claim, !is_accounted, || closure(run, self)).await?;
 
             let found = claim.handle.seen.as_ref();
             let (is_own, sendable_for) = (is_own(claim), self.sendable_for(claim, sent));
@@ -133,6 +133,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     pub(super) async fn review(
         &self,
         claim: &mut Claim<'_, R>,
+        unaccounted: bool,
         close: impl Fn() -> Option<Closure> + Send + Sync,
     ) -> Result<(), Stop> {
         let (run, recorded) = (claim.run, claim.recorded);
@@ -155,6 +156,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             route: run.route.clone(),
             own_key: new.own_key(),
             keep: self.settings.keep_settled,
+            unaccounted,
         };
         let is_invalid =
             run.problem.as_ref().is_some_and(|it| it.kind == ErrorKind::InvalidRequest);
@@ -246,7 +248,7 @@ fn not_ended<R: Runtime>(
 ) -> Error {
     let (run, record) = (claim.run, claim.handle.record());
     let key = record.filter(|_| is_own.is_ok()).and_then(|record| record.key.clone());
-    let error = still_owed(CallReport { key, ..run.report() }, sent);
+    let error = still_queued(CallReport { key, ..run.report() }, sent);
     let foreign = record.and_then(|record| claim.recorded.caller.owns(record).err());
     let problem = run.problem.as_ref().and_then(|problem| problem.detail.as_ref());
     match (next, foreign, problem) {
@@ -267,7 +269,7 @@ fn not_ended<R: Runtime>(
 
 /// For a step that could not learn how its job stands.
 fn interrupted(run: &Run, sent: Sent, stop: Stop) -> Stepped {
-    let error = still_owed(run.report(), sent);
+    let error = still_queued(run.report(), sent);
     let retry_after = error.retry_after().unwrap_or_default();
     Stepped {
         result: Err(if error.kind() == ErrorKind::Shutdown { error } else { stop.explain(error) }),
@@ -280,7 +282,7 @@ fn interrupted(run: &Run, sent: Sent, stop: Stop) -> Stepped {
     }
 }
 
-fn still_owed(report: CallReport, sent: Sent) -> Error {
+fn still_queued(report: CallReport, sent: Sent) -> Error {
     let queued = |report| Error::new(ErrorKind::Queued, Outcome::Unknown, report);
     let error = match sent {
         None => queued(report),

@@ -108,6 +108,16 @@ pub(crate) enum Foreign {
     ModeUnknown,
 }
 
+impl Foreign {
+    /// A mode that is not known conflicts with none.
+    pub(crate) fn check_mode(recorded: Option<Mode>, own: Option<Mode>) -> Result<(), Self> {
+        match recorded.zip(own) {
+            Some((recorded, own)) if recorded != own => Err(Self::Mode { recorded, own }),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Caller {
     /// With no account, and no mode as yet.
     pub(crate) fn new(
@@ -175,9 +185,7 @@ impl Caller {
             Some(by) => self.owner_with(Credential::of(&self.headers, self.url.as_ref(), by)),
             None => self.owner(),
         };
-        if let Some((recorded, own)) = Mode::conflict(recorded.mode, own.mode) {
-            return Err(Foreign::Mode { recorded, own });
-        }
+        Foreign::check_mode(recorded.mode, own.mode)?;
         let accounts = self.accounts.read().unwrap_or_else(PoisonError::into_inner);
         let is_same = match recorded.account.zip(own.account) {
             Some((a, b)) if !self.is_identified() => accounts.with_same([a]).contains(&b),

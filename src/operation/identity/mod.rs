@@ -4,10 +4,12 @@ mod accounts;
 mod caller;
 mod fingerprint;
 mod key;
+mod producer;
 mod wanted;
 
 pub(crate) use self::accounts::{Accounts, Fact};
 pub(crate) use self::caller::{Caller, Credential, Foreign, Owner};
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::key::{derived_key, looks_random, random_key};
+pub(crate) use self::producer::{Producer, Source, objection};
 pub(crate) use self::wanted::{Comparison, OldSpelling, Wanted};

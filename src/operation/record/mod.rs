@@ -34,6 +34,10 @@ pub(crate) struct RecordId {
 }
 
 impl RecordId {
+    pub(crate) fn scope(&self) -> Option<&str> {
+        Some(&*self.scope).filter(|scope| !scope.is_empty())
+    }
+
     /// Begins a digest that holds for this name and this purpose alone.
     pub(crate) fn hasher(&self, purpose: &str) -> Hasher {
         let mut hasher = Hasher::default();

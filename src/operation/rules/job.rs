@@ -27,6 +27,8 @@ pub(crate) struct Row<'a> {
     /// Its own idempotency key, if it has one.
     pub(crate) own_key: Option<&'a str>,
     pub(crate) keep: Duration,
+    /// Whether it may have been sent without this journal's knowing.
+    pub(crate) unaccounted: bool,
 }
 
 impl Row<'_> {
@@ -65,6 +67,10 @@ impl Row<'_> {
 /// Ties the row to its record, and closes its name if that is free and there is a reason to
 /// `close` it. A rejection is closed too, unless it is another request's and the row may still go.
 pub(crate) fn review(found: Option<&Snapshot>, row: &Row, close: Option<Closure>) -> Step<()> {
+    // It may have been applied whatever its record says, even after a rejection.
+    if row.unaccounted && !found.is_some_and(|found| found.record().is_final()) {
+        return Step::Leave(());
+    }
     let Some(taken) = Snapshot::taken(found) else {
         let is_paused = found.is_some_and(|found| found.record().is_paused());
         return match close.filter(|&why| why == Closure::Cancelled || !is_paused) {
@@ -202,18 +208,17 @@ pub(crate) fn set_row_paused(
     found: Option<&Snapshot>,
     row: &Row,
     paused: bool,
-    unaccounted: bool,
 ) -> Step<Result<(), Refusal>> {
     // A new record would forget how long its derived key has been in use, and so give that up.
     let is_between_attempts =
-        |record: &Record| record.is_queued() && !record.pruned && !unaccounted;
+        |record: &Record| record.is_queued() && !record.pruned && !row.unaccounted;
     match found.map(Snapshot::record) {
         Some(record) if !record.is_free() || record.is_paused() || is_between_attempts(record) => {
             set_paused(found, paused)
         }
         _ if paused => {
             let free = row.record(found, State::Free { paused });
-            Step::Write(free.with(|it| it.row = it.row.filter(|_| !unaccounted)), Ok(()))
+            Step::Write(free.with(|it| it.row = it.row.filter(|_| !row.unaccounted)), Ok(()))
         }
         _ => Step::Leave(Ok(())),
     }

@@ -20,6 +20,7 @@ use super::route;
 use super::traceparent::TraceParent;
 use crate::crypto::{KeyId, Keys, Unopened, Unsealable};
 use crate::operation::RecordId;
+pub(crate) use crate::operation::identity::Source;
 use crate::types::digest::Digest;
 use crate::types::invalid::BadRequest;
 use crate::types::runtime::FOREVER;
@@ -43,14 +44,6 @@ pub(crate) struct Row {
     pub(crate) valid_for: Option<Duration>,
     pub(crate) queued_by: Option<TraceParent>,
     pub(crate) source: Source,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    Rust,
-    /// Rust, in format 1.
-    Format1,
-    Sql,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

@@ -17,6 +17,7 @@ fn with_row<T>(body: &'static str, rule: impl FnOnce(&Row) -> T) -> T {
     let new = queued(call(&keyed(), Method::POST, body));
     let (caller, route) = (Some(&*ANYONE), "POST /charges".into());
     rule(&Row {
+        unaccounted: false,
         wanted: &new.wanted,
         caller,
         class: Class::Keyed,
@@ -125,10 +126,22 @@ fn only_a_finding_ends_a_row_that_the_journal_cannot_account_for() {
 }
 
 #[test]
+fn a_row_that_the_journal_cannot_account_for_is_not_cancelled() {
+    let cancel = |found: Option<&Snapshot>| {
+        with_row("1", |row| {
+            review(found, &Row { unaccounted: true, route: row.route.clone(), ..*row }, CANCEL)
+        })
+    };
+    left(cancel(None));
+    left(cancel(Some(&settled(&charge(), NotApplied))));
+    assert_eq!(ending_by_name(settled(&charge(), Applied).after(cancel).record()), Applied);
+}
+
+#[test]
 fn a_pause_holds_before_the_first_try_and_through_a_release() {
     let (contract, row) = (keyed(), queued(charge()));
     let worker = Claimant { role: Role::Worker, ..run(&contract) };
-    let untried = written(with_row("1", |row| set_row_paused(None, row, true, false))).0;
+    let untried = written(with_row("1", |row| set_row_paused(None, row, true))).0;
     let (found, holder) = opened(&row);
     let released = found
         .after(|it| set_paused(it, true))
@@ -171,10 +184,10 @@ fn pruning_leaves_an_applied_or_closed_name_and_lets_a_rejection_lapse() {
 #[test]
 fn a_pass_cannot_call_a_rows_request_not_applied() {
     let (found, holder) = opened(&charge());
-    let owed = found.after(|it| reviewed(it, "1", None));
+    let tied = found.after(|it| reviewed(it, "1", None));
     let resuming = Release { is_resuming: true, ..Release::unsent(holder, None) };
     assert!(matches!(release(Some(&found), &resuming), Step::Delete(Released::Last)));
-    let (freed, released) = written(release(Some(&owed), &resuming));
+    let (freed, released) = written(release(Some(&tied), &resuming));
     assert!(freed.record().is_free() && released == Released::Unproven);
 }
 
@@ -182,7 +195,7 @@ fn a_pass_cannot_call_a_rows_request_not_applied() {
 fn a_row_that_is_paused_between_attempts_keeps_its_derived_key() {
     let (found, holder) = opened(&NewRecord { key_kind: KeyKind::Derived, ..queued(charge()) });
     let throttled = found.after(|it| release(it, &Release::unsent(holder, None)));
-    let paused = throttled.after(|it| with_row("1", |row| set_row_paused(it, row, true, false)));
+    let paused = throttled.after(|it| with_row("1", |row| set_row_paused(it, row, true)));
     assert!(paused.record().is_paused());
     assert!(matches!(paused.record().first_key, FirstKey::InUse(_)));
     assert_eq!(paused.record().key, found.record().key);
