@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::engine::stop::Stop;
 use crate::journal::{Durability, SharedStore};
 use crate::operation::identity::{Comparison, Wanted};
-use crate::operation::rules::{self, Row};
+use crate::operation::rules::{self, QueuedRequest};
 use crate::operation::{Closure, Event, EventKind, Record, RecordId, Snapshot};
 use crate::transport::Transport;
 use crate::types::runtime::Runtime;
@@ -121,9 +121,9 @@ impl Job {
         wanted
     }
 
-    fn row<'a>(&'a self, wanted: &'a Wanted) -> Row<'a> {
+    fn row<'a>(&'a self, wanted: &'a Wanted) -> QueuedRequest<'a> {
         let request = &self.call.request;
-        Row {
+        QueuedRequest {
             wanted,
             caller: None,
             class: Class::of_method(&request.method),

@@ -3,11 +3,13 @@
 
 mod by_hand;
 mod queuing;
+mod result;
 mod step;
 
 use std::time::Duration;
 
-pub(crate) use self::step::{Sending, Stepped};
+pub(crate) use self::result::Stepped;
+pub(crate) use self::step::Sending;
 use super::call::Call;
 pub(crate) use crate::operation::identity::Producer;
 use crate::operation::identity::Source;

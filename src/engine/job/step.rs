@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use tracing::Instrument;
+
 use super::Job;
+use super::result::{Sent, Stepped, is_own};
 use crate::engine::attempts::Attempts;
 use crate::engine::call::AsJob;
 use crate::engine::claim::Claim;
@@ -11,16 +14,14 @@ use crate::engine::run::{Problem, Run};
 use crate::engine::stop::Stop;
 use crate::engine::{Absence, Engine, prepare, trace};
 use crate::journal::Durability;
-use crate::operation::rules::{self, LookUp, Next, Role, Row};
-use crate::operation::{Closure, Generation, Record, Snapshot};
+use crate::operation::rules::{self, LookUp, Next, QueuedRequest, Role};
+use crate::operation::{Closure, Record, Snapshot};
 use crate::transport::Transport;
-use crate::types::response::CallReport;
 use crate::types::runtime::Runtime;
-use crate::{Error, ErrorKind, JournalError, Obstacle, Outcome, Response, Trigger};
-use tracing::Instrument;
+use crate::{Error, ErrorKind, JournalError, Obstacle, Trigger};
 
 /// A job in doubt is sent when this much of its time for sending is left, even if it is held back.
-const LAST_CHANCE: Duration = Duration::from_secs(2 * 60);
+pub(super) const LAST_CHANCE: Duration = Duration::from_secs(2 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sending {
@@ -28,23 +29,6 @@ pub(crate) enum Sending {
     /// It may still end, by its record or by time. Only its last tries before a key expires are sent.
     HeldBack,
 }
-
-pub(crate) struct Stepped {
-    /// Unless the job has ended, an error whose outcome is `Unknown`, since it may yet be sent.
-    pub(crate) result: Result<Response, Error>,
-    pub(crate) next: Next,
-    /// Of the record that has its name.
-    pub(crate) generation: Option<Generation>,
-    /// Whether that record is erased, so that the row should be too.
-    pub(crate) is_erased: bool,
-    /// Whether the journal now speaks for a job that was unaccounted.
-    pub(crate) is_accounted: bool,
-    /// How much longer a late copy of its request could undo a later one.
-    pub(crate) quiet_in: Duration,
-}
-
-/// How the step's run ended, if it had one.
-type Sent = Option<Result<Response, Error>>;
 
 impl<T: Transport, R: Runtime> Engine<T, R> {
     /// The client must have a journal, and [take](Self::takes) the job.
@@ -63,7 +47,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             }
             None => Err(JournalError::no_journal().into()),
         };
-        let stepped = stepped.unwrap_or_else(|stop| interrupted(&run, sent, stop));
+        let stepped = stepped.unwrap_or_else(|stop| Stepped::interrupted(&run, sent, stop));
         trace::record_end(&span, stepped.result.as_ref());
         watch.end(stepped.result.as_ref());
         stepped
@@ -78,54 +62,43 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     ) -> Result<Stepped, Stop> {
         let run = claim.run;
         let is_accounted = !unaccounted || Box::pin(claim.account_for()).await?;
+        let close = || closure(run, self);
         let mut may_send = sending == Sending::Allowed && is_accounted;
-        loop {
-            let mut was_freed = false;
-            if may_send {
-                let advanced = self.advance(claim, Attempts::new(run.report())).await;
-                (*sent, was_freed) = (
-                    Some(advanced.ending.map(|it| it.response)),
-                    advanced.absence == Absence::Recorded,
-                );
-            }
-            self.review(claim, !is_accounted, || closure(run, self)).await?;
+        if !may_send {
+            self.review(claim, !is_accounted, close).await?;
+            may_send = is_accounted && self.is_last_chance(claim);
+        }
+        let mut absence = None;
+        if may_send {
+            let advanced = self.advance(claim, Attempts::new(run.report())).await;
+            *sent = Some(advanced.ending.map(|it| it.response));
+            absence = Some(advanced.absence);
+            self.review(claim, !is_accounted, close).await?;
+        }
+        let next = self.next_step(claim, sent, absence);
+        Ok(Stepped::new(claim, sent.take(), next, is_accounted))
+    }
 
-            let found = claim.handle.seen.as_ref();
-            let (is_own, sendable_for) = (is_own(claim), self.sendable_for(claim, sent));
-            let is_open = found.is_some_and(|found| found.record().is_open());
-            let is_last_chance = is_own.and(sendable_for).is_ok_and(|left| left <= LAST_CHANCE);
-            if !may_send && is_accounted && is_open && is_last_chance {
-                may_send = true;
-                continue;
+    fn is_last_chance(&self, claim: &Claim<'_, R>) -> bool {
+        let left = is_own(claim).and(self.sendable_for(claim, &None));
+        claim.handle.record().is_some_and(Record::is_open)
+            && left.is_ok_and(|left| left <= LAST_CHANCE)
+    }
+
+    /// `absence` is `None` if the step was held back, and so did not ask the look-up.
+    fn next_step(&self, claim: &Claim<'_, R>, sent: &Sent, absence: Option<Absence>) -> Next {
+        let look_up = if absence.is_some() { LookUp::Asked } else { LookUp::Skipped };
+        let response = sent.as_ref().and_then(|it| it.as_ref().map_or_else(Error::response, Some));
+        let retry_after = response.and_then(|it| it.retry_after);
+        let prospects =
+            self.prospects(is_own(claim), self.sendable_for(claim, sent), look_up, retry_after);
+        let sent_nothing = matches!(sent, Some(Err(error)) if error.attempts().is_empty());
+        match rules::next(claim.handle.seen.as_ref(), prospects) {
+            // The look-up has freed its name, and no failed attempt calls for a backoff.
+            Next::Retry(_) if absence == Some(Absence::Recorded) && sent_nothing => {
+                Next::within(Duration::ZERO)
             }
-            let look_up = if may_send { LookUp::Asked } else { LookUp::Skipped };
-            let error = sent.as_ref().and_then(|sent| sent.as_ref().err());
-            let response =
-                sent.as_ref().and_then(|it| it.as_ref().map_or_else(Error::response, Some));
-            let prospects = self.prospects(
-                is_own,
-                sendable_for,
-                look_up,
-                response.and_then(|it| it.retry_after),
-            );
-            let next = match rules::next(found, prospects) {
-                Next::Retry(_) if was_freed && error.is_some_and(|it| it.attempts().is_empty()) => {
-                    Next::within(Duration::ZERO)
-                }
-                next => next,
-            };
-            let record = found.map(Snapshot::record).filter(|_| is_own.is_ok());
-            return Ok(Stepped {
-                result: match found.filter(|_| next == Next::Ended) {
-                    Some(found) => ended(run, found, sent.take()),
-                    None => Err(not_ended(claim, sent.take(), next, is_own)),
-                },
-                next,
-                generation: found.map(|found| found.record().revision.generation),
-                is_erased: record.is_some_and(Record::is_erased),
-                is_accounted,
-                quiet_in: found.map(rules::strays_for).unwrap_or_default(),
-            });
+            next => next,
         }
     }
 
@@ -149,7 +122,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
                 Err(stop) => return Err(stop),
             }
         }
-        let row = Row {
+        let row = QueuedRequest {
             wanted: &new.wanted,
             caller: Some(&recorded.caller),
             class: run.class,
@@ -214,81 +187,4 @@ fn closure<T, R: Runtime>(run: &Run, engine: &Engine<T, R>) -> Option<Closure> {
         Some(Problem { kind: ErrorKind::RequestNotStored, .. }) => Some(Closure::Cancelled),
         _ => run.valid_left(engine.runtime.now())?.is_zero().then_some(Closure::Expired),
     }
-}
-
-/// Why the record under the job's name is not the job's, if it is not.
-fn is_own<R: Runtime>(claim: &Claim<R>) -> Result<(), Obstacle> {
-    match Snapshot::taken(claim.handle.seen.as_ref()).map(Snapshot::record) {
-        Some(record) if !claim.recorded.subject.is(record) => Err(Obstacle::Mismatch),
-        Some(record) if claim.recorded.caller.owns(record).is_err() => Err(Obstacle::OtherAccount),
-        _ => Ok(()),
-    }
-}
-
-/// What the handler hears, given the job's own applied or closed record.
-fn ended(run: &Run, found: &Snapshot, sent: Sent) -> Result<Response, Error> {
-    let (record, outcome) = (found.record(), found.record().outcome());
-    let closure = record.settled().and_then(|settled| settled.closure);
-    let is_answered = matches!(closure, None | Some(Closure::Refused | Closure::Rejected));
-    let attempts = match sent {
-        // The journal may not have been allowed to store it.
-        Some(Ok(response)) if response.outcome == outcome && is_answered => return Ok(response),
-        Some(Ok(response)) => response.call.attempts,
-        Some(Err(error)) => error.attempts().to_vec(),
-        None => Vec::new(),
-    };
-    found.entry.result(CallReport { attempts, key: record.key.clone(), ..run.report() })
-}
-
-fn not_ended<R: Runtime>(
-    claim: &Claim<R>,
-    sent: Sent,
-    next: Next,
-    is_own: Result<(), Obstacle>,
-) -> Error {
-    let (run, record) = (claim.run, claim.handle.record());
-    let key = record.filter(|_| is_own.is_ok()).and_then(|record| record.key.clone());
-    let error = still_queued(CallReport { key, ..run.report() }, sent);
-    let foreign = record.and_then(|record| claim.recorded.caller.owns(record).err());
-    let problem = run.problem.as_ref().and_then(|problem| problem.detail.as_ref());
-    match (next, foreign, problem) {
-        _ if error.kind() == ErrorKind::Shutdown => error,
-        (Next::Blocked(Obstacle::OtherAccount, _), Some(foreign), _) => {
-            error.with_kind(ErrorKind::CredentialChanged).with_detail(foreign)
-        }
-        (Next::Blocked(Obstacle::Invalid, _), _, Some(problem)) => {
-            error.with_kind(ErrorKind::InvalidRequest).with_detail(problem)
-        }
-        (Next::Blocked(obstacle, _), ..) => obstacle.explain(error),
-        _ if is_own == Err(Obstacle::Mismatch) && record.is_some_and(Record::is_open) => {
-            error.with_kind(ErrorKind::Mismatch)
-        }
-        _ => error,
-    }
-}
-
-/// For a step that could not learn how its job stands.
-fn interrupted(run: &Run, sent: Sent, stop: Stop) -> Stepped {
-    let error = still_queued(run.report(), sent);
-    let retry_after = error.retry_after().unwrap_or_default();
-    Stepped {
-        result: Err(if error.kind() == ErrorKind::Shutdown { error } else { stop.explain(error) }),
-        // The job may be near its last chance, which only its record could tell.
-        next: Next::within(LAST_CHANCE / 4).not_before(retry_after),
-        generation: None,
-        is_erased: false,
-        is_accounted: false,
-        quiet_in: Duration::ZERO,
-    }
-}
-
-fn still_queued(report: CallReport, sent: Sent) -> Error {
-    let queued = |report| Error::new(ErrorKind::Queued, Outcome::Unknown, report);
-    let error = match sent {
-        None => queued(report),
-        Some(Ok(response)) => queued(response.call.clone()).with_response(Some(response)),
-        Some(Err(error)) if error.kind() == ErrorKind::Shutdown => error,
-        Some(Err(error)) => error.with_kind(ErrorKind::Queued),
-    };
-    error.with_outcome(Outcome::Unknown)
 }

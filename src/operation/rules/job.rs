@@ -17,8 +17,8 @@ use crate::operation::{
 };
 use crate::{Class, JournalErrorKind, Outcome};
 
-/// A queued request, as far as the journal's rules need it.
-pub(crate) struct Row<'a> {
+/// A row of the outbox, as far as the journal's rules need it.
+pub(crate) struct QueuedRequest<'a> {
     pub(crate) wanted: &'a Wanted,
     /// `None` for an operator, who has neither a contract nor credentials.
     pub(crate) caller: Option<&'a Caller>,
@@ -31,7 +31,7 @@ pub(crate) struct Row<'a> {
     pub(crate) unaccounted: bool,
 }
 
-impl Row<'_> {
+impl QueuedRequest<'_> {
     /// An operator can tell only by the row that the record is tied to.
     fn may_have_made(&self, record: &Record) -> bool {
         record.row.is_none() || self.wanted.matches(record)
@@ -66,7 +66,11 @@ impl Row<'_> {
 
 /// Ties the row to its record, and closes its name if that is free and there is a reason to
 /// `close` it. A rejection is closed too, unless it is another request's and the row may still go.
-pub(crate) fn review(found: Option<&Snapshot>, row: &Row, close: Option<Closure>) -> Step<()> {
+pub(crate) fn review(
+    found: Option<&Snapshot>,
+    row: &QueuedRequest,
+    close: Option<Closure>,
+) -> Step<()> {
     // It may have been applied whatever its record says, even after a rejection.
     if row.unaccounted && !found.is_some_and(|found| found.record().is_final()) {
         return Step::Leave(());
@@ -173,7 +177,7 @@ pub(crate) fn ending_by_name(record: &Record) -> Outcome {
 /// Records what a person found of a row. They need give no revision while no run can have sent it.
 pub(crate) fn resolve_row(
     found: Option<&Snapshot>,
-    row: &Row,
+    row: &QueuedRequest,
     read: Option<Revision>,
     finding: &Finding,
 ) -> Step<Result<(), Refusal>> {
@@ -206,7 +210,7 @@ pub(crate) fn resolve_row(
 /// As [`set_paused`], but the row need not have been tried.
 pub(crate) fn set_row_paused(
     found: Option<&Snapshot>,
-    row: &Row,
+    row: &QueuedRequest,
     paused: bool,
 ) -> Step<Result<(), Refusal>> {
     // A new record would forget how long its derived key has been in use, and so give that up.

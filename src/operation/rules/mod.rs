@@ -22,7 +22,8 @@ pub(crate) use self::credentials::{Identity, OwnToken, Secrets, bind};
 pub(crate) use self::edit::rewrite;
 pub(crate) use self::edit::{Refusal, adopt, erase, forget, free, retry, set_paused};
 pub(crate) use self::job::{
-    Row, account_for, close_if_rejected, ending_by_name, resolve_row, review, set_row_paused, untie,
+    QueuedRequest, account_for, close_if_rejected, ending_by_name, resolve_row, review,
+    set_row_paused, untie,
 };
 pub(crate) use self::next::{LookUp, Next, Prospects, back_off, next};
 pub use self::obstacle::Obstacle;

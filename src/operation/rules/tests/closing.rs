@@ -13,10 +13,10 @@ fn closure(found: &Snapshot) -> Option<Closure> {
     settled.closure
 }
 
-fn with_row<T>(body: &'static str, rule: impl FnOnce(&Row) -> T) -> T {
+fn with_row<T>(body: &'static str, rule: impl FnOnce(&QueuedRequest) -> T) -> T {
     let new = queued(call(&keyed(), Method::POST, body));
     let (caller, route) = (Some(&*ANYONE), "POST /charges".into());
-    rule(&Row {
+    rule(&QueuedRequest {
         unaccounted: false,
         wanted: &new.wanted,
         caller,
@@ -129,7 +129,11 @@ fn only_a_finding_ends_a_row_that_the_journal_cannot_account_for() {
 fn a_row_that_the_journal_cannot_account_for_is_not_cancelled() {
     let cancel = |found: Option<&Snapshot>| {
         with_row("1", |row| {
-            review(found, &Row { unaccounted: true, route: row.route.clone(), ..*row }, CANCEL)
+            review(
+                found,
+                &QueuedRequest { unaccounted: true, route: row.route.clone(), ..*row },
+                CANCEL,
+            )
         })
     };
     left(cancel(None));
