@@ -5,15 +5,26 @@ use std::time::Duration;
 use super::{Client, block_on};
 use crate::{Error, Finding, JournalError, Operation, Recovered, Response, Revision};
 
-impl Client {
-    /// See [`Client::status`](crate::Client::status).
-    pub fn status(&self, name: impl AsRef<str>) -> Result<Option<Operation>, JournalError> {
-        block_on(self.0.status(name.as_ref()))
-    }
+/// Methods that take an operation's name, and wait for the async client's.
+macro_rules! by_name {
+    ($($method:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        #[doc = concat!("See [`Client::", stringify!($method), "`](crate::Client::",
+            stringify!($method), ").")]
+        pub fn $method(&self, name: impl AsRef<str>, $($argument: $type),*) -> $output {
+            block_on(self.0.$method(name.as_ref(), $($argument),*))
+        }
+    )*};
+}
 
-    /// See [`Client::resume`](crate::Client::resume).
-    pub fn resume(&self, name: impl AsRef<str>) -> Result<Response, Error> {
-        block_on(self.0.resume(name.as_ref()))
+impl Client {
+    by_name! {
+        status() -> Result<Option<Operation>, JournalError>;
+        resume() -> Result<Response, Error>;
+        resolve(revision: Revision, finding: Finding) -> Result<(), JournalError>;
+        pause() -> Result<(), JournalError>;
+        unpause() -> Result<(), JournalError>;
+        forget() -> Result<bool, JournalError>;
+        erase() -> Result<bool, JournalError>;
     }
 
     /// See [`Client::pending`](crate::Client::pending).
@@ -24,36 +35,6 @@ impl Client {
     /// See [`Client::recover`](crate::Client::recover).
     pub fn recover<'a>(&self) -> Recovery<'a> {
         Recovery(self.0.recover())
-    }
-
-    /// See [`Client::resolve`](crate::Client::resolve).
-    pub fn resolve(
-        &self,
-        name: impl AsRef<str>,
-        revision: Revision,
-        finding: Finding,
-    ) -> Result<(), JournalError> {
-        block_on(self.0.resolve(name.as_ref(), revision, finding))
-    }
-
-    /// See [`Client::pause`](crate::Client::pause).
-    pub fn pause(&self, name: impl AsRef<str>) -> Result<(), JournalError> {
-        block_on(self.0.pause(name.as_ref()))
-    }
-
-    /// See [`Client::unpause`](crate::Client::unpause).
-    pub fn unpause(&self, name: impl AsRef<str>) -> Result<(), JournalError> {
-        block_on(self.0.unpause(name.as_ref()))
-    }
-
-    /// See [`Client::forget`](crate::Client::forget).
-    pub fn forget(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
-        block_on(self.0.forget(name.as_ref()))
-    }
-
-    /// See [`Client::erase`](crate::Client::erase).
-    pub fn erase(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
-        block_on(self.0.erase(name.as_ref()))
     }
 
     /// See [`Client::erase_scope`](crate::Client::erase_scope).

@@ -178,7 +178,7 @@ impl ClientBuilder {
 
     /// Calls `observer` once as each call ends, however it does: with an answer, with an error,
     /// refused as invalid, or dropped. A [`resume`](Client::resume), each operation that
-    /// [`recover`](Client::recover) works on, and each turn on a row of the outbox are calls too.
+    /// [`recover`](Client::recover) works on, and each attempt at a row of the outbox are calls too.
     ///
     /// It must not block. If it panics, the caller still gets its result.
     pub fn on_call(mut self, observer: impl Fn(&CallSummary<'_>) + Send + Sync + 'static) -> Self {

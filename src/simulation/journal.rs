@@ -6,7 +6,7 @@ use crate::journal::store::{Listed, Page, Stage, Swap, Swapped};
 use crate::operation::{RecordId, Snapshot, State, Times, Timestamp};
 
 #[derive(Clone)]
-struct Row {
+struct Stored {
     id: RecordId,
     found: Snapshot,
     creator: usize,
@@ -16,13 +16,13 @@ struct Row {
 #[derive(Clone, Default)]
 pub(super) struct Journal {
     pub(super) facts: Vec<String>,
-    rows: Vec<Row>,
+    rows: Vec<Stored>,
     /// What is on disk, if that is behind.
-    synced: Option<Vec<Row>>,
+    synced: Option<Vec<Stored>>,
 }
 
 impl Journal {
-    fn row(&self, id: &RecordId) -> Option<&Row> {
+    fn row(&self, id: &RecordId) -> Option<&Stored> {
         self.rows.iter().find(|row| row.id.name == id.name)
     }
 
@@ -33,7 +33,7 @@ impl Journal {
 
     pub(super) fn list_pending(&self, now: Timestamp) -> Page {
         let pending = self.rows.iter().filter(|row| row.found.record().is_pending());
-        let listed = pending.map(|Row { id, found, .. }| Listed {
+        let listed = pending.map(|Stored { id, found, .. }| Listed {
             cursor: Default::default(),
             id: id.clone(),
             record: Ok(found.entry.record.clone()),
@@ -72,13 +72,13 @@ impl Journal {
             .map_or((actor, place), |(_, creator, born)| (creator, born));
         let times = Times::of_write(&entry.record, old.map(|(old, ..)| old), now);
         let found = Snapshot { entry, times };
-        self.rows.push(Row { id, found: found.clone(), creator, born });
+        self.rows.push(Stored { id, found: found.clone(), creator, born });
         Swapped::Done(Some(found))
     }
 
     /// Prunes every settled record, however young.
     pub(super) fn prune(&mut self, leaves_tombstones: bool) {
-        self.rows.retain_mut(|Row { found, .. }| {
+        self.rows.retain_mut(|Stored { found, .. }| {
             if Stage::of(found.record()) != Stage::Settled {
                 return true;
             }
@@ -104,7 +104,7 @@ impl Journal {
 
     /// `None` if the name is free.
     pub(super) fn glimpse(&self, id: &RecordId) -> Option<Glimpse> {
-        let Row { found, creator, born, .. } =
+        let Stored { found, creator, born, .. } =
             self.row(id).filter(|row| !row.found.record().is_free())?;
         let (record, pending) = (found.record(), found.record().open());
         Some(Glimpse {

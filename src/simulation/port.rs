@@ -216,8 +216,4 @@ impl Store for Port {
     fn prune(&self, _: Prune, _: Cursor) -> store::StoreFuture<Pruned> {
         unreachable!("the world prunes, as an action of its own")
     }
-
-    fn scrub(&self) -> store::StoreFuture<()> {
-        Box::pin(std::future::ready(Ok(())))
-    }
 }

@@ -95,14 +95,8 @@ impl TokenArgs {
     }
 }
 
-/// In any letter case, but for `M`, which humantime would take for months.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    if text.split(|char: char| !char.is_alphabetic()).any(|unit| unit == "M") {
-        return Err(format!("in {text:?}, M is unclear: write m for minutes, or count days"));
-    }
-    humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|error| {
-        format!("{text:?} is not a time such as \"30s\", \"24h\" or \"7d\": {error}")
-    })
+    crate::text::duration(text, r#"a time such as "30s", "24h" or "7d""#)
 }
 
 pub fn retention(text: &str) -> Result<Duration, String> {

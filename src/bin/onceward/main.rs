@@ -10,6 +10,8 @@ mod migrate;
 mod output;
 mod presets;
 mod send;
+#[path = "../../contract/file/text.rs"]
+mod text;
 mod verify;
 mod worker;
 

@@ -122,13 +122,7 @@ impl TryFrom<String> for Retention {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // Read as months, `30M` would allow repeats long after the server has forgotten the key.
-        if text.split(|char: char| !char.is_alphabetic()).any(|unit| unit == "M") {
-            return Err(format!("in {text:?}, M is unclear: write m for minutes, or count days"));
-        }
-        humantime::parse_duration(&text.to_ascii_lowercase()).map(Self).map_err(|error| {
-            format!("{text:?} is not a retention such as \"90m\", \"24h\" or \"30d\": {error}")
-        })
+        super::text::duration(&text, r#"a retention such as "90m", "24h" or "30d""#).map(Self)
     }
 }
 

@@ -2,14 +2,12 @@
 
 mod convert;
 mod format;
+mod text;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use encoding_rs::UTF_8;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::de::DeValue;
@@ -19,8 +17,6 @@ use self::format::{Document, Retention, VersionOnly};
 use super::Contract;
 use crate::ConfigError;
 use crate::types::json::Node;
-
-const MAX_MIB: u64 = 16;
 
 impl Contract {
     /// Reads a contract file of up to 16 MiB, in TOML or JSON. An error names the file, line and
@@ -41,25 +37,12 @@ impl Contract {
     /// ```
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let name = path.display();
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError::new(format!("cannot read {name}: {error}")))?;
-        if bytes.len() as u64 > MAX_MIB << 20 {
-            return Err(ConfigError::new(format!(
-                "{name} is larger than {MAX_MIB} MiB, the limit for a contract file"
-            )));
-        }
-        let (text, _, malformed) = UTF_8.decode(&bytes);
-        if malformed {
-            return Err(ConfigError::new(format!("{name} is not UTF-8 text; save it as UTF-8")));
-        }
+        let text = text::read(path, "a contract file").map_err(ConfigError::new)?;
         let mut source = Source::new(&text);
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
             source.syntax = Syntax::Json;
         }
-        source.contract().map_err(|error| ConfigError::new(format!("{name}: {error}")))
+        source.contract().map_err(|error| ConfigError::new(format!("{}: {error}", path.display())))
     }
 
     /// The text of a TOML file that reads back as this contract, with any preset written out in

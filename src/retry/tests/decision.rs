@@ -53,16 +53,8 @@ fn invited(verdict: Verdict) -> Event {
 
 fn every_event() -> Vec<Event> {
     let faults = PASSING.into_iter().chain(LASTING.map(|(fault, _)| fault));
-    let verdicts = [
-        Applied,
-        Rejected,
-        Refused,
-        Unprocessed,
-        InProgress,
-        Indeterminate,
-        KeyMismatch,
-        Unprocessed,
-    ];
+    let verdicts =
+        [Applied, Rejected, Refused, Unprocessed, InProgress, Indeterminate, KeyMismatch];
     let failures = faults.flat_map(|fault| FAILURES.map(|failure| failure(fault)));
     let replies = verdicts.map(last).into_iter().chain(verdicts.map(invited));
     failures.chain(replies).chain([NOT_FOLLOWED, Redirect { allowed: true }]).collect()
@@ -136,8 +128,7 @@ fn an_event_names_its_fault() {
 #[test]
 fn a_non_idempotent_request_is_repeated_only_if_it_never_left_or_was_not_processed() {
     for situation in every_situation().filter(|situation| situation.class == NonIdempotent) {
-        let never_left = matches!(situation.event, NotSent(fault) if PASSING.contains(&fault))
-            || situation.event == invited(Unprocessed);
+        let never_left = matches!(situation.event, NotSent(fault) if PASSING.contains(&fault));
         let unprocessed = situation.event == invited(Unprocessed);
         assert_eq!(is_retried(situation), never_left || unprocessed, "{situation:?}");
     }

@@ -1,6 +1,6 @@
 //! One process: its client and worker, and its way to the clock, the stores and the server.
 
-use std::future::{pending, poll_fn, ready};
+use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
@@ -331,9 +331,5 @@ impl Store for Node {
 
     fn prune(&self, _: Prune, _: Cursor) -> StoreFuture<store::Pruned> {
         unreachable!("the operator prunes")
-    }
-
-    fn scrub(&self) -> StoreFuture<()> {
-        Box::pin(ready(Ok(())))
     }
 }

@@ -12,39 +12,23 @@ fn assert_caught(flaw: Flaw, promise: Promise) {
     assert!(breaches.any(|breach| breach.promise == promise), "{flaw:?} went unnoticed");
 }
 
-#[test]
-fn a_server_that_ignores_keys_is_caught() {
-    assert_caught(Flaw::ServerIgnoresKeys, Promise::AtMostOnce);
+macro_rules! caught {
+    ($($test:ident: $flaw:ident => $promise:ident;)*) => {$(
+        #[test]
+        fn $test() {
+            assert_caught(Flaw::$flaw, Promise::$promise);
+        }
+    )*};
 }
 
-#[test]
-fn a_server_that_forgets_keys_early_is_caught() {
-    assert_caught(Flaw::ServerForgetsKeysEarly, Promise::AtMostOnce);
-}
-
-#[test]
-fn a_server_that_acts_and_refuses_is_caught() {
-    assert_caught(Flaw::ServerActsAndRefuses, Promise::TrueReports);
-}
-
-#[test]
-fn a_server_that_confirms_without_acting_is_caught() {
-    assert_caught(Flaw::ServerConfirmsWithoutActing, Promise::TrueReports);
-}
-
-#[test]
-fn a_call_that_gives_up_after_a_passing_fault_is_caught() {
-    assert_caught(Flaw::ServerDiscouragesRetries, Promise::Progress);
-}
-
-#[test]
-fn a_journal_that_loses_synced_writes_is_caught() {
-    assert_caught(Flaw::JournalLosesSyncedWrites, Promise::AtMostOnce);
-}
-
-#[test]
-fn a_request_that_outlasts_the_margin_is_caught() {
-    assert_caught(Flaw::RequestsOutlastTheMargin, Promise::AtMostOnce);
+caught! {
+    a_server_that_ignores_keys_is_caught: ServerIgnoresKeys => AtMostOnce;
+    a_server_that_forgets_keys_early_is_caught: ServerForgetsKeysEarly => AtMostOnce;
+    a_server_that_acts_and_refuses_is_caught: ServerActsAndRefuses => TrueReports;
+    a_server_that_confirms_without_acting_is_caught: ServerConfirmsWithoutActing => TrueReports;
+    a_call_that_gives_up_after_a_passing_fault_is_caught: ServerDiscouragesRetries => Progress;
+    a_journal_that_loses_synced_writes_is_caught: JournalLosesSyncedWrites => AtMostOnce;
+    a_request_that_outlasts_the_margin_is_caught: RequestsOutlastTheMargin => AtMostOnce;
 }
 
 /// The second call hears the first one's stored 400 just before the server forgets it, while an

@@ -20,6 +20,35 @@ fn assert_needed(rule: Rule, promise: Promise) {
     println!("without {rule:?}, seed {seed} breaks {promise:?}");
 }
 
+macro_rules! needed {
+    ($($test:ident: $rule:ident => $($promise:ident),+;)*) => {$(
+        #[test]
+        fn $test() {
+            $(assert_needed(Rule::$rule, $promise);)+
+        }
+    )*};
+}
+
+needed! {
+    a_pass_leaves_a_workers_record_alone: PassLeavesAWorkersRecord => CommittedMeansDelivered;
+    deliver_says_unknown_while_the_row_is_open:
+        DeliverSaysUnknownWhileOpen => CommittedMeansDelivered;
+    a_pruned_name_is_remembered: PruningLeavesTombstones => AtMostOnce, CommittedMeansDelivered;
+    only_a_closed_record_ends_a_row_as_not_applied:
+        OnlyAClosedRecordEndsARow => CommittedMeansDelivered;
+    a_closed_name_is_not_taken_over_like_a_rejected_one:
+        ClosedIsAStateOfItsOwn => CommittedMeansDelivered;
+    a_row_waits_while_another_request_has_its_name:
+        RowWaitsForAnotherRequest => CommittedMeansDelivered;
+    a_record_knows_whose_it_is: RecordKnowsItsOwner => AtMostOnce, TrueReports;
+    a_record_is_compared_by_the_contract_that_it_was_made_under:
+        RecordKeepsItsComparison => Progress;
+    a_row_knows_its_producers_account: RowKnowsItsProducer => CommittedMeansDelivered;
+    a_first_key_is_derived: FirstKeyIsDerived => AtMostOnce;
+    a_spent_first_key_is_not_used_again: SpentKeyIsRemembered => Progress;
+    a_rebind_puts_its_rows_in_doubt: RebindPutsRowsInDoubt => AtMostOnce, CommittedMeansDelivered;
+}
+
 /// For a race that seeds rarely reach: the script keeps the promises with the rule, and not without.
 fn assert_needed_in(scenario: Scenario, script: &[&[Action]], rule: Rule, promise: Promise) {
     Schedule::scripted(scenario.clone(), script.concat()).assert_promises_kept();
@@ -56,63 +85,11 @@ fn a_worker_closes_a_rejection_before_it_tells() {
 }
 
 #[test]
-fn a_pass_leaves_a_workers_record_alone() {
-    assert_needed(Rule::PassLeavesAWorkersRecord, CommittedMeansDelivered);
-}
-
-#[test]
-fn deliver_says_unknown_while_the_row_is_open() {
-    assert_needed(Rule::DeliverSaysUnknownWhileOpen, CommittedMeansDelivered);
-}
-
-#[test]
-fn a_pruned_name_is_remembered() {
-    assert_needed(Rule::PruningLeavesTombstones, AtMostOnce);
-    assert_needed(Rule::PruningLeavesTombstones, CommittedMeansDelivered);
-}
-
-#[test]
-fn only_a_closed_record_ends_a_row_as_not_applied() {
-    assert_needed(Rule::OnlyAClosedRecordEndsARow, CommittedMeansDelivered);
-}
-
-#[test]
-fn a_closed_name_is_not_taken_over_like_a_rejected_one() {
-    assert_needed(Rule::ClosedIsAStateOfItsOwn, CommittedMeansDelivered);
-}
-
-#[test]
-fn a_row_waits_while_another_request_has_its_name() {
-    assert_needed(Rule::RowWaitsForAnotherRequest, CommittedMeansDelivered);
-}
-
-#[test]
-fn a_record_knows_whose_it_is() {
-    assert_needed(Rule::RecordKnowsItsOwner, AtMostOnce);
-    assert_needed(Rule::RecordKnowsItsOwner, TrueReports);
-}
-
-#[test]
-fn a_record_is_compared_by_the_contract_that_it_was_made_under() {
-    assert_needed(Rule::RecordKeepsItsComparison, Progress);
-}
-
-#[test]
 fn the_journal_learns_which_secrets_are_one_account() {
     let declared = Deploy { declares: true, ..Deploy::default() };
     let deploys = vec![Deploy::default(), declared, Deploy { secret: Secret::Rotated, ..declared }];
     let scenario = Scenario { deploys, ..Scenario::new(Kind::KeyedPost, &[Call, Call]) };
     assert_needed_in(scenario, &[], Rule::JournalLearnsAccounts, Progress);
-}
-
-#[test]
-fn a_row_knows_its_producers_account() {
-    assert_needed(Rule::RowKnowsItsProducer, CommittedMeansDelivered);
-}
-
-#[test]
-fn a_first_key_is_derived() {
-    assert_needed(Rule::FirstKeyIsDerived, AtMostOnce);
 }
 
 #[test]
@@ -126,15 +103,4 @@ fn a_first_key_is_kept_after_a_refusal_that_may_pass() {
         Rule::FirstKeyOutlivesAPassingRefusal,
         AtMostOnce,
     );
-}
-
-#[test]
-fn a_spent_first_key_is_not_used_again() {
-    assert_needed(Rule::SpentKeyIsRemembered, Progress);
-}
-
-#[test]
-fn a_rebind_puts_its_rows_in_doubt() {
-    assert_needed(Rule::RebindPutsRowsInDoubt, AtMostOnce);
-    assert_needed(Rule::RebindPutsRowsInDoubt, CommittedMeansDelivered);
 }

@@ -2,14 +2,14 @@
 
 mod app;
 mod looks;
-mod run;
+mod trial;
 mod trouble;
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 pub use self::app::OutboxApp;
-use self::run::Run;
+use self::trial::Trial;
 use self::trouble::Trouble;
 use super::TestServer;
 use crate::{BoxError, Outcome};
@@ -88,11 +88,11 @@ async fn final_state<S: PartialEq + Debug>(
     let server = Arc::new(TestServer::start().await);
     let app = setup(&server).await.map_err(|why| format!("the setup failed: {why}"))?;
     let OutboxApp { client, queue, handler, state } = app;
-    let run = Run::start(server, client, queue).await?;
+    let trial = Trial::start(server, client, queue).await?;
     let before = state().await;
 
     // A handler has no say in how a row ends, so it can hear afterwards, in the order that we want.
-    let deliveries = run.finish(trouble, ending).await?;
+    let deliveries = trial.finish(trouble, ending).await?;
     handler.tell(deliveries, trouble).await?;
 
     let after = state().await;

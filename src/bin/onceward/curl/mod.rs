@@ -11,6 +11,7 @@ use onceward::header::{
 };
 
 use self::data::DataArgs;
+pub use self::data::RESERVED;
 pub use self::form::FormArgs;
 use crate::args::{self, UsageError};
 use crate::body::Body;
@@ -116,6 +117,11 @@ impl RequestArgs {
 /// Whether it says who is calling, as `--token-env` does.
 pub fn is_credential((name, _): &Header) -> bool {
     matches!(name.as_str(), "authorization" | "x-api-key" | "api-key")
+}
+
+/// These mean something else on a read, so a read that checks on a write leaves them out.
+pub fn describes_write(name: &HeaderName) -> bool {
+    ["content-", "if-"].iter().any(|prefix| name.as_str().starts_with(prefix))
 }
 
 /// Not a parser for clap, whose error would print the value.

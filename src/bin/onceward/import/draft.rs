@@ -63,8 +63,8 @@ impl Draft {
 
 /// Drops each key that a contract cannot hold, or whose path it cannot spell.
 fn drop_unusable_keys(spec: &Spec, found: &mut [Found<'_>]) {
-    for (operation, slot) in found {
-        let Some(key) = slot else { continue };
+    for (operation, declared) in found {
+        let Some(key) = declared else { continue };
         let rule = limited(rule_at(&key.place), key).retention(Duration::MAX);
         let why = match Contract::http().keyed_route(&operation.to_string(), rule) {
             Err(error) => error.to_string(),
@@ -72,7 +72,7 @@ fn drop_unusable_keys(spec: &Spec, found: &mut [Found<'_>]) {
             Ok(_) => continue,
         };
         spec.warn(format_args!("{operation} is left undeclared: {why}"));
-        *slot = None;
+        *declared = None;
     }
 }
 

@@ -15,10 +15,10 @@ use uuid::Uuid;
 use super::snapshot::Snapshot;
 use crate::args::UsageError;
 use crate::body::Body;
-use crate::curl::Header;
+use crate::curl::{Header, describes_write};
 
 /// One request, ready to be sent any number of times.
-struct Target {
+pub struct Probe {
     client: Client,
     method: Method,
     path_and_query: String,
@@ -26,8 +26,8 @@ struct Target {
     ignored: Vec<String>,
 }
 
-impl Target {
-    fn new(
+impl Probe {
+    pub fn new(
         contract: Contract,
         method: &Method,
         url: &Url,
@@ -53,20 +53,6 @@ impl Target {
         let request = client.request(self.method.clone(), &self.path_and_query);
         self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
-}
-
-pub struct Probe(Target);
-
-impl Probe {
-    pub fn new(
-        contract: Contract,
-        method: &Method,
-        url: &Url,
-        headers: Vec<Header>,
-        ignored: &[String],
-    ) -> Result<Self, UsageError> {
-        Target::new(contract, method, url, headers, ignored).map(Self)
-    }
 
     pub async fn send(&self, key: Option<&str>, body: &Body) -> Result<Reply, UsageError> {
         self.send_with(RetryPolicy::default().max_attempts(1), key, body).await
@@ -84,14 +70,14 @@ impl Probe {
         key: Option<&str>,
         body: &Body,
     ) -> Result<Reply, UsageError> {
-        let mut request = self.0.request().retry(policy).body(body.bytes.clone());
+        let mut request = self.request().retry(policy).body(body.bytes.clone());
         if let Some(key) = key {
             request = request.key(key);
         }
         match request.send().await {
-            Ok(response) => Ok(Reply::of(&response, key, &self.0.ignored)),
+            Ok(response) => Ok(Reply::of(&response, key, &self.ignored)),
             Err(error) => match error.response() {
-                Some(response) => Ok(Reply::of(response, key, &self.0.ignored)),
+                Some(response) => Ok(Reply::of(response, key, &self.ignored)),
                 None if error.kind() == ErrorKind::InvalidRequest => Err(UsageError::new(error)),
                 None => Ok(Reply::missing(&error)),
             },
@@ -167,16 +153,12 @@ impl fmt::Display for Reply {
     }
 }
 
-pub struct StateProbe(Target);
+pub struct StateProbe(Probe);
 
 impl StateProbe {
     pub fn new(url: &Url, headers: &[Header], ignored: &[String]) -> Result<Self, UsageError> {
-        // `Content-*` and `If-*` headers are about the write, and mean something else on a read.
-        let for_reads = |(name, _): &&Header| {
-            !["content-", "if-"].iter().any(|prefix| name.as_str().starts_with(prefix))
-        };
-        let headers = headers.iter().filter(for_reads).cloned().collect();
-        Target::new(Contract::http(), &Method::GET, url, headers, ignored).map(Self)
+        let headers = headers.iter().filter(|(name, _)| !describes_write(name)).cloned().collect();
+        Probe::new(Contract::http(), &Method::GET, url, headers, ignored).map(Self)
     }
 
     /// Reads twice, to learn which fields change by themselves.

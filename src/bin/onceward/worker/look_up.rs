@@ -9,7 +9,7 @@ use std::sync::Arc;
 use onceward::{
     BoxError, Bytes, Class, Client, ClientBuilder, Contract, Finding, Operation, Response, http,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -18,9 +18,9 @@ use url::form_urlencoded;
 use super::config::Text;
 use super::source::Source;
 use crate::args::UsageError;
+use crate::curl;
 
 const REFERENCE: &str = "{reference}";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 type Sent = http::Request<Bytes>;
 
@@ -116,17 +116,16 @@ impl LookUp {
     async fn ask(&self, client: &Client, sent: &Sent) -> Result<Finding, BoxError> {
         let reference = self.reference.in_body(sent.body());
         let reference = reference.ok_or_else(|| format!("the body has no {}", self.reference.0))?;
-        let mut url =
-            self.url.replace(REFERENCE, &utf8_percent_encode(&reference, ESCAPED).to_string());
+        let mut url = self
+            .url
+            .replace(REFERENCE, &utf8_percent_encode(&reference, curl::RESERVED).to_string());
         for (place, name) in &self.placeholders {
             url = url.replace(name, sent.uri().path().split('/').nth(*place).unwrap_or_default());
         }
         // The write's other headers may choose its account, or the API's version.
         let mut get = client.get(url);
         for (name, value) in sent.headers() {
-            let describes_write =
-                ["content-", "if-"].iter().any(|it| name.as_str().starts_with(it));
-            if !describes_write && !name.as_str().contains("idempoten") {
+            if !curl::describes_write(name) && !name.as_str().contains("idempoten") {
                 get = get.header(name, value);
             }
         }

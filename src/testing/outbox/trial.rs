@@ -25,7 +25,7 @@ const MOMENT: Duration = Duration::from_millis(200);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub(super) struct Run {
+pub(super) struct Trial {
     server: Arc<TestServer>,
     client: Client,
     outbox: Outbox,
@@ -36,7 +36,7 @@ pub(super) struct Run {
     _directory: TempDir,
 }
 
-impl Run {
+impl Trial {
     pub(super) async fn start(
         server: Arc<TestServer>,
         client: ClientBuilder,
@@ -55,12 +55,12 @@ impl Run {
         outbox.push(queue(&client)?).await?;
 
         let (journal, (tell, told)) = (Admin::new(journal), unbounded_channel());
-        let run =
+        let trial =
             Self { server, client, outbox, journal, looks, tell, told, _directory: directory };
-        match run.row().await? {
-            Some(row) if row.origin() == run.server.url() => {
-                row.reschedule(&run.journal, Duration::ZERO).await?;
-                Ok(run)
+        match trial.row().await? {
+            Some(row) if row.origin() == trial.server.url() => {
+                row.reschedule(&trial.journal, Duration::ZERO).await?;
+                Ok(trial)
             }
             _ => Err("the request is for another server; send it to `server.url()`".into()),
         }
