@@ -153,10 +153,10 @@ impl Operation {
         matches!(self.record.state, State::Closed(_))
     }
 
-    /// How much longer recovery lets it rest, after a pass that left it open.
+    /// How much longer recovery backs off from it, after a pass that left it open.
     pub fn resting_for(&self) -> Option<Duration> {
         let until = self.record.open()?.backoff.as_ref()?.until;
-        Some(until.saturating_sub(self.age())).filter(|rest| !rest.is_zero())
+        Some(until.saturating_sub(self.age())).filter(|left| !left.is_zero())
     }
 
     /// Whether [`resume`](crate::Client::resume) would send it again.

@@ -40,7 +40,7 @@ pub(super) enum Event {
     Heard(Report),
     /// The row is deleted, after its handler heard this.
     Acknowledged(Outcome),
-    /// After all its turns or passes, the last actor leaves this neither ended nor listed.
+    /// After all its steps or passes, the last actor leaves this neither ended nor listed.
     NeverEnded(ErrorKind),
 }
 

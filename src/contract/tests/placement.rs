@@ -2,7 +2,6 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::KeyRule;
 use crate::contract::{KeyScheme, check_key};
@@ -61,11 +60,7 @@ fn members(value: impl Strategy<Value = String>) -> impl Strategy<Value = String
 const KEY: &str = "[a-z0-9][a-z0-9&=+%/ #-]{0,20}[a-z0-9]";
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded::config())]
 
     #[test]
     fn a_key_in_json_changes_no_other_byte(others in members(json_value()), key in KEY) {

@@ -23,13 +23,13 @@ use self::world::{Event, World};
 /// By then every row has ended, unless it never will.
 const HORIZON: Duration = Duration::from_secs(60 * 60);
 
-struct Run {
+struct Trial {
     seed: u64,
     plan: Plan,
     log: Vec<(Duration, Event)>,
 }
 
-impl Run {
+impl Trial {
     fn play(seed: u64, draw: fn(&mut world::Rng) -> Plan, flaw: Option<Flaw>) -> Self {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_time().start_paused(true).build().unwrap().block_on(async {
@@ -41,11 +41,11 @@ impl Run {
                 tokio::spawn(app.clone().keep_a_worker_running());
             }
             sleep(TROUBLE).await;
-            while app.world().elapsed() < HORIZON && !app.world().is_at_rest() {
+            while app.world().elapsed() < HORIZON && !app.world().is_done() {
                 sleep(Duration::from_secs(5)).await;
             }
             let mut world = app.world();
-            if !world.is_at_rest() {
+            if !world.is_done() {
                 world.note(Event::NeverEnded);
             }
             Self { seed, plan, log: std::mem::take(&mut world.log) }
@@ -53,7 +53,7 @@ impl Run {
     }
 }
 
-impl fmt::Display for Run {
+impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "seed {}\n{:?}", self.seed, self.plan)?;
         self.log.iter().enumerate().try_for_each(|(place, (time, event))| {

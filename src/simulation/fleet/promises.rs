@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Run;
+use super::Trial;
 use super::plan::{Operation, POLL, Planned, Route, Sickness, TROUBLE};
 use super::world::Event;
 use crate::Outcome;
@@ -12,7 +12,7 @@ use crate::simulation::promises::{Breach, Promise};
 const TO_OPEN: usize = 8;
 const PROBES: usize = 6;
 
-impl Run {
+impl Trial {
     pub(super) fn breach(&self) -> Option<Breach> {
         let breach = |(place, &(_, event))| {
             self.check(place, event).map(|(promise, why)| Breach { promise, why, place })

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use super::Run;
+use super::Trial;
 use super::plan::{Flaw, Plan, Sickness};
 use super::world::{Event, Rng};
 use crate::Outcome;
@@ -11,9 +11,9 @@ use crate::simulation::search::{in_parallel, seeds_or};
 fn assert_promises_kept(draw: fn(&mut Rng) -> Plan, usual_seeds: Range<u64>) {
     let seeds = seeds_or(usual_seeds);
     in_parallel(seeds.clone(), |seed| {
-        let run = Run::play(seed, draw, None);
-        if let Some(Breach { promise, why, place }) = run.breach() {
-            panic!("{promise:?} is broken at {place}: {why}\n{run}");
+        let trial = Trial::play(seed, draw, None);
+        if let Some(Breach { promise, why, place }) = trial.breach() {
+            panic!("{promise:?} is broken at {place}: {why}\n{trial}");
         }
     });
     println!("seeds {seeds:?} keep the promises");
@@ -32,7 +32,7 @@ fn a_sick_tenant_gets_only_probes_and_delays_nobody() {
 #[test]
 fn a_seed_gives_the_same_run_every_time() {
     for seed in 0..20 {
-        let [first, second] = [(); 2].map(|()| Run::play(seed, Plan::with_faults, None).log);
+        let [first, second] = [(); 2].map(|()| Trial::play(seed, Plan::with_faults, None).log);
         assert_eq!(first, second, "seed {seed}");
     }
 }
@@ -49,7 +49,7 @@ fn the_usual_seeds_reach_every_fault_and_outcome() {
         |event| event == Event::Pruned,
     ];
     for (number, goal) in goals.into_iter().enumerate() {
-        let mut logs = (0..1000).flat_map(|seed| Run::play(seed, Plan::with_faults, None).log);
+        let mut logs = (0..1000).flat_map(|seed| Trial::play(seed, Plan::with_faults, None).log);
         assert!(logs.any(|(_, event)| goal(event)), "goal {number} is never reached");
     }
 
@@ -73,7 +73,8 @@ fn each_check_fails_where_the_model_has_a_flaw() {
         (sick, Flaw::ScopesShareALane, Isolated),
         (sick, Flaw::EachRowHasItsOwnRoute, BoundedLoad),
     ] {
-        let mut breaches = (0..1000).filter_map(|seed| Run::play(seed, draw, Some(flaw)).breach());
+        let mut breaches =
+            (0..1000).filter_map(|seed| Trial::play(seed, draw, Some(flaw)).breach());
         assert!(breaches.any(|breach| breach.promise == promise), "{flaw:?} went unnoticed");
     }
 }

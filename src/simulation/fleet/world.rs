@@ -99,7 +99,7 @@ impl World {
     }
 
     /// Without a look-up, rows may be left for a person.
-    pub(super) fn is_at_rest(&self) -> bool {
+    pub(super) fn is_done(&self) -> bool {
         let may_stay = |name: &_| !self.plan.has_look_up && !self.has_ended(name);
         self.elapsed() >= self.busy_until && self.table.is_done(may_stay)
     }

@@ -1,4 +1,4 @@
-//! The rules that make recovery end: rests, obstacles, merged holders and look-ups.
+//! The rules that make recovery end: backoff, obstacles, merged holders and look-ups.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ fn in_doubt() -> Snapshot {
     left_in_doubt(&found, holder, None)
 }
 
-fn rested(found: &Snapshot, window: Option<Duration>) -> Snapshot {
+fn backed_off(found: &Snapshot, window: Option<Duration>) -> Snapshot {
     let delay = |found: &Snapshot, passes| {
         let (is_own, sendable_for) = (Ok(()), Ok(window.unwrap_or(Duration::MAX)));
         let (quiet_period, retry_after) = (Duration::ZERO, Duration::ZERO);
@@ -50,19 +50,19 @@ fn a_record_does_not_grow_with_its_repeats_and_no_old_holder_can_release_it() {
 }
 
 #[test]
-fn rests_grow_from_minutes_to_an_hour_and_leave_a_last_chance() {
+fn the_backoff_grows_from_minutes_to_an_hour_and_leaves_a_last_chance() {
     let mut found = in_doubt();
     let until = |found: &Snapshot| found.open().backoff.as_ref().unwrap().until.as_secs();
-    assert_eq!(until(&rested(&found, Some(secs(30)))), 15);
+    assert_eq!(until(&backed_off(&found, Some(secs(30)))), 15);
     for minutes in [2, 4, 8, 16, 32, 60, 60, 60, 60, 60, 60] {
-        found = rested(&found, None);
+        found = backed_off(&found, None);
         assert_eq!(until(&found), minutes * 60);
     }
 }
 
 #[test]
 fn only_a_holder_restarts_the_quiet_period() {
-    let found = rested(&in_doubt().aged(secs(100)), None).aged(secs(150));
+    let found = backed_off(&in_doubt().aged(secs(100)), None).aged(secs(150));
     let found = found.after(|it| set_paused(it, true)).aged(secs(200));
     let found = found
         .after(|it| set_paused(it, false))
@@ -102,7 +102,7 @@ fn recovery_gives_up_on_a_record_without_a_limit_after_three_days_of_trying() {
     let headers = &mut std::sync::Arc::make_mut(&mut put.request.head).headers;
     headers.insert("if-match", "\"1\"".parse().unwrap());
     let fresh = opened(&put).0.changed(|open| open.valid_for = Some(Duration::MAX));
-    let tried = (0..24).fold(fresh.clone(), |found, _| rested(&found, None));
+    let tried = (0..24).fold(fresh.clone(), |found, _| backed_off(&found, None));
     let at = |found: &Snapshot, hours: u64| {
         let found = found.aged(secs(hours * 3600));
         let window = resumable_for(found.record(), found.open(), &found.times, None);
