@@ -15,6 +15,7 @@ mod footprint;
 mod million;
 #[cfg(feature = "postgres")]
 mod outbox;
+mod page;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod races;
@@ -26,7 +27,7 @@ use std::time::Duration;
 
 const DEFAULT_PARTS: [&str; 6] = ["get", "post", "slow", "disk", "syncs", "outbox"];
 /// These take minutes each, and gigabytes of disk.
-const LONG_PARTS: [&str; 5] = ["memory", "million", "backlog", "shapes", "neighbours"];
+const LONG_PARTS: [&str; 6] = ["memory", "million", "page", "backlog", "shapes", "neighbours"];
 const CALLERS: [usize; 3] = [1, 16, 256];
 
 #[tokio::main]
@@ -71,6 +72,7 @@ async fn main() -> ExitCode {
             "syncs" => footprint::syncs(),
             "memory" => footprint::memory(),
             "million" => million::run().await,
+            "page" => page::run().await,
             #[cfg(feature = "postgres")]
             "outbox" => outbox::run().await,
             #[cfg(feature = "postgres")]

@@ -15,6 +15,11 @@ pub struct Backlog {
 }
 
 impl Backlog {
+    pub(super) fn empty(origin: String, scope: Option<String>) -> Self {
+        let (scope, zero) = (scope.filter(|scope| !scope.is_empty()), Duration::ZERO);
+        Self { origin, scope, rows: 0, due: 0, needs_attention: 0, lag: zero, oldest: zero }
+    }
+
     /// The scheme, host and port, such as `https://api.stripe.com`.
     pub fn origin(&self) -> &str {
         &self.origin

@@ -10,12 +10,26 @@ pub(crate) struct Walk {
     pub(crate) outbox: Outbox,
     pub(crate) filter: Filter,
     /// `None` after the last page, and after an error.
-    pub(crate) after: Option<RowId>,
+    after: Option<RowId>,
     page: vec::IntoIter<Listed>,
 }
 
 impl Walk {
+    pub(crate) fn after(self, row: RowId) -> Self {
+        Self { after: Some(row), ..self }
+    }
+
     pub(crate) async fn next(&mut self) -> Result<Option<Listed>, JournalError> {
+        loop {
+            match self.step().await? {
+                Some(listed) if !self.filter.passes(&listed.row) => {}
+                next => return Ok(next),
+            }
+        }
+    }
+
+    /// It takes a bounded time, and so may give a row that does not pass.
+    pub(crate) async fn step(&mut self) -> Result<Option<Listed>, JournalError> {
         if self.page.len() == 0
             && let Some(after) = self.after.take()
         {

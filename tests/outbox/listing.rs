@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use onceward::testing::ServerFault;
-use onceward::{JournalErrorKind, OperationState, Outcome};
+use onceward::{Filter, JournalErrorKind, OperationState, Outcome};
 
 use crate::fixture::{Fixture, HOUR, MINUTE, charge};
 use crate::support::clients::DAY;
@@ -12,6 +12,7 @@ on_both_stores! {
     a_row_shows_what_is_owed_and_since_when,
     a_listing_of_several_pages_has_every_row_once_in_order,
     a_listing_is_filtered_and_paged_in_the_database,
+    a_filter_that_few_rows_pass_reaches_those_and_no_other,
     the_backlog_counts_each_origin,
     an_operator_cancels_or_hastens_a_row,
 }
@@ -84,6 +85,27 @@ async fn a_listing_is_filtered_and_paged_in_the_database(fixture: Fixture) {
         }
         assert_eq!(names, expected, "{rows:?}");
     }
+}
+
+async fn a_filter_that_few_rows_pass_reaches_those_and_no_other(fixture: Fixture) {
+    let (client, admin) = (fixture.client(), fixture.admin());
+    fixture.queue(&client.scoped("rare"), "first").await;
+    fixture.queue_many(&client, 600).await;
+    fixture.queue(&client.scoped("rare"), "last").await;
+
+    let mut filter = Filter::default();
+    filter.scope = Some("rare".into());
+    let (mut listing, mut names) = (admin.list(filter), Vec::new());
+    while let Some(operation) = listing.next().await {
+        names.push(operation.unwrap().name().to_owned());
+    }
+    assert_eq!(names, ["first", "last"]);
+    assert_eq!(admin.erase_scope("rare").await.unwrap(), 2);
+    assert_eq!(fixture.rows().await.iter().filter(|it| it.route().is_some()).count(), 600);
+
+    let backlog = fixture.outbox.backlog_by_scope().await.unwrap();
+    let rows: Vec<_> = backlog.iter().map(|it| (it.scope(), it.rows())).collect();
+    assert_eq!(rows, [(None, 600), (Some("rare"), 2)]);
 }
 
 async fn the_backlog_counts_each_origin(fixture: Fixture) {

@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::{OptionFuture, try_join4};
+
 use super::{Filter, OperationInfo};
 use crate::admin::listing::Walk;
 use crate::journal::store::{self, Order, Stage};
-use crate::{Admin, JournalError, Obstacle, OperationState, Outcome, WorkerStatus};
+use crate::{Admin, JournalError, Obstacle, OperationState, Outbox, Outcome, WorkerStatus};
 
 /// So that a summary stays quick when everything has gone wrong at once.
-const MOST_READ: usize = 10_000;
+pub(super) const MOST_READ: usize = 10_000;
 const MOST_ENDINGS: usize = 2_000;
 const ENDINGS_SINCE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -79,23 +81,26 @@ type Scopes = BTreeMap<(String, String), ScopeSummary>;
 impl Admin {
     /// What needs a person, how much work each origin and scope has, and what has ended lately.
     pub async fn summary(&self) -> Result<Summary, JournalError> {
-        let (attention, is_partial) = self.attention().await?;
-        let mut scopes = Scopes::new();
-        if let Some(outbox) = &self.outbox {
-            for backlog in outbox.backlog_by_scope().await? {
-                let scope = scope_in(&mut scopes, backlog.origin(), backlog.scope());
-                (scope.rows, scope.unfinished) = (backlog.rows(), backlog.rows());
-                (scope.due, scope.lag) = (backlog.due(), backlog.lag());
-            }
+        let backlog = OptionFuture::from(self.outbox().map(Outbox::backlog_by_scope));
+        let backlog = async { backlog.await.unwrap_or(Ok(Vec::new())) };
+        let ((attention, is_partial), mut scopes, endings, backlog) =
+            try_join4(self.attention(), self.open_calls(), self.endings(), backlog).await?;
+        for backlog in backlog {
+            let scope = scope_in(&mut scopes, backlog.origin(), backlog.scope());
+            (scope.rows, scope.due) = (backlog.rows(), backlog.due());
+            scope.unfinished += backlog.rows();
+            scope.lag = scope.lag.max(backlog.lag());
         }
         for Attention { oldest, count } in &attention {
-            scope_in(&mut scopes, oldest.origin(), oldest.scope()).needs_attention += count;
+            let scope = scope_in(&mut scopes, oldest.origin(), oldest.scope());
+            scope.needs_attention += count;
+            // A record may have outlived its row.
+            scope.unfinished = scope.unfinished.max(scope.needs_attention);
         }
-        self.count_calls(&mut scopes).await?;
         add_workers(&mut scopes, &self.workers().await?);
         let mut scopes: Vec<_> = scopes.into_values().collect();
         scopes.sort_by_key(|it| Reverse((it.needs_attention, it.lag)));
-        Ok(Summary { attention, scopes, is_partial, endings: self.endings().await? })
+        Ok(Summary { attention, scopes, is_partial, endings })
     }
 
     /// With whether it had to stop short.
@@ -116,24 +121,23 @@ impl Admin {
         Ok((groups, listing.position().is_some()))
     }
 
-    /// Adds the open operations that are not the outbox's.
-    async fn count_calls(&self, scopes: &mut Scopes) -> Result<(), JournalError> {
+    /// The open operations that are not the outbox's.
+    async fn open_calls(&self) -> Result<Scopes, JournalError> {
+        let mut scopes = Scopes::new();
         let mut walk = Walk::new(&self.store, store::Filter::all(Stage::Open));
         for _ in 0..MOST_READ {
             let Some(listed) = walk.next().await? else { break };
             let is_queued = listed.record.as_ref().is_ok_and(|record| record.is_queued());
             if !is_queued || self.outbox.is_none() {
                 let call = OperationInfo::of_record(listed);
-                let scope = scope_in(scopes, call.origin(), call.scope());
+                let scope = scope_in(&mut scopes, call.origin(), call.scope());
                 scope.unfinished += 1;
                 if !call.state().needs_attention() {
                     scope.lag = scope.lag.max(call.age());
                 }
             }
         }
-        // A record may have outlived its row.
-        scopes.values_mut().for_each(|it| it.unfinished = it.unfinished.max(it.needs_attention));
-        Ok(())
+        Ok(scopes)
     }
 
     async fn endings(&self) -> Result<Vec<Ending>, JournalError> {

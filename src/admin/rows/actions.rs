@@ -158,8 +158,7 @@ impl OutboxRow {
 
     /// Since it may have changed while a person looked.
     async fn read_again(&self) -> Result<Stored, JournalError> {
-        let mut walk = self.outbox.walk_named(&self.stored.name);
-        walk.after = Some(self.id().saturating_sub(1));
+        let mut walk = self.outbox.walk_named(&self.stored.name).after(self.id().saturating_sub(1));
         let row = walk.next().await?.map(|it| it.row).filter(|it| it.id == self.id());
         row.ok_or_else(|| self.error(JournalErrorKind::NotFound, "its row has gone"))
     }

@@ -54,11 +54,6 @@ impl OutboxRows {
         Self { keys: Keys(Some(keys)), ..self }
     }
 
-    pub(crate) fn matching(mut self, filter: Filter) -> Self {
-        self.walk.filter = filter;
-        self
-    }
-
     /// Only rows with this name.
     pub fn named(mut self, name: impl AsRef<str>) -> Self {
         self.walk.filter.name = Some(name.as_ref().into());
@@ -90,9 +85,8 @@ impl OutboxRows {
     }
 
     /// Begins after the row with this [id](OutboxRow::id), for the next page of a screen.
-    pub fn after(mut self, id: i64) -> Self {
-        self.walk.after = Some(id);
-        self
+    pub fn after(self, id: i64) -> Self {
+        Self { walk: self.walk.after(id), ..self }
     }
 
     /// The next row, or `None` after the last. A row that cannot be read is listed as

@@ -38,7 +38,12 @@ struct Readable {
 }
 
 impl OutboxRow {
-    pub(super) fn new(outbox: &Outbox, keys: &Keys, listed: Listed, workers: &[Seen]) -> Self {
+    pub(in crate::admin) fn new(
+        outbox: &Outbox,
+        keys: &Keys,
+        listed: Listed,
+        workers: &[Seen],
+    ) -> Self {
         let Listed { row: mut stored, behind, followers } = listed;
         let read = stored.read(keys);
         stored.text = None;

@@ -34,7 +34,7 @@ use crate::types::runtime::FOREVER;
 
 /// A page of a listing ends at this many rows, or with the row that passes this many bytes.
 pub(super) const PAGE_ROWS: usize = 500;
-pub(super) const PAGE_BYTES: usize = 4 << 20;
+pub(crate) const PAGE_BYTES: usize = 4 << 20;
 
 /// An error of kind `Unavailable` may pass. Any other is for a person to mend.
 pub(crate) type TableFuture<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
@@ -80,7 +80,8 @@ pub(crate) trait Table: Send + Sync {
     /// Durably, whoever has the rows. Says how many it changed.
     fn edit(&self, edit: Edit) -> TableFuture<'_, u64>;
 
-    /// A page of rows in order. Only the last is short of both limits.
+    /// A page of rows in order. Only the last is short of both limits. Where no index serves the
+    /// filter, one in 256 of the other rows comes too, so that a page ends even if none passes.
     fn list(&self, filter: &Filter, after: RowId) -> TableFuture<'_, Vec<Listed>>;
 
     fn backlog(&self, by_scope: bool) -> TableFuture<'_, Vec<Backlog>>;
@@ -213,9 +214,11 @@ impl Filter {
         Self { origin: Some(origin), scope: Some(scope), name: Some(name), ..Self::default() }
     }
 
-    /// For a row that is known to have its origin and scope.
     pub(crate) fn passes(&self, row: &Stored) -> bool {
-        self.name.as_ref().is_none_or(|name| *name == row.name.name)
+        let RecordId { origin, scope, name } = &row.name;
+        [(&self.origin, origin), (&self.scope, scope), (&self.name, name)]
+            .iter()
+            .all(|(only, own)| only.as_ref().is_none_or(|only| only == *own))
             && self.state.is_none_or(|state| state == row.progress.state)
             && (!self.needs_attention || row.progress.state.needs_attention())
     }

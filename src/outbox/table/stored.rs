@@ -197,15 +197,18 @@ pub(super) trait Columns {
         Listed { row: self.stored(as_of), behind: self.unescaped(25), followers: self.count(26) }
     }
 
+    #[cfg(feature = "postgres")]
     fn backlog(&self) -> crate::outbox::Backlog {
         crate::outbox::Backlog {
-            origin: self.unescaped(0).unwrap_or_default(),
-            scope: self.unescaped(1).filter(|scope| !scope.is_empty()),
             rows: self.count(2),
             due: self.count(3),
             needs_attention: self.count(4),
             lag: self.duration(5),
             oldest: self.duration(6),
+            ..crate::outbox::Backlog::empty(
+                self.unescaped(0).unwrap_or_default(),
+                self.unescaped(1),
+            )
         }
     }
 

@@ -274,9 +274,10 @@ pub(super) const REBIND: &str = "
     WHERE origin = $1 AND (attempts > 0 OR stage = 'urgent' OR first_due <= now() AND (order_key IS NULL OR holds_key))
     RETURNING true";
 
-/// Its rows pass `$1` to `$5`, and come after `$6`. The planner drops what a null leaves out.
+/// Its rows come after `$6`, and pass `$1` to `$5` or else `$also`. The planner drops what a null
+/// leaves out.
 macro_rules! list {
-    ($indexed:literal) => {
+    ($indexed:literal, $also:literal) => {
         concat!(
             "SELECT ", job_columns!(), ", ", of_head!("CASE WHEN id <> job.id THEN name END"), ",
                     CASE WHEN holds_key THEN (
@@ -286,9 +287,10 @@ macro_rules! list {
                  SELECT id FROM (
                      SELECT id, sum(size) OVER (ORDER BY id) - size AS bytes_before FROM (
                          SELECT id, size FROM onceward_outbox_jobs
-                         WHERE ", $indexed, " AND ($1 IS NULL OR origin = $1) AND ($2 IS NULL OR scope = $2)
-                           AND ($4 IS NULL OR state = $4)
-                           AND (NOT $5 OR state IN ('stuck', 'unheard', 'unreadable')) AND id > $6
+                         WHERE ", $indexed, " AND id > $6 AND (
+                             ($1 IS NULL OR origin = $1) AND ($2 IS NULL OR scope = $2)
+                             AND ($4 IS NULL OR state = $4)
+                             AND (NOT $5 OR state IN ('stuck', 'unheard', 'unreadable')) ", $also, ")
                          ORDER BY id LIMIT $7) AS next) AS counted
                  WHERE bytes_before < $8))
              ORDER BY id"
@@ -296,10 +298,10 @@ macro_rules! list {
     };
 }
 
-pub(super) const LIST: &str = list!("$3 IS NULL");
-pub(super) const LIST_NAMED: &str = list!("name = $3");
+pub(super) const LIST: &str = list!("$3 IS NULL", "OR id % 256 = 0");
+pub(super) const LIST_NAMED: &str = list!("name = $3", "");
 pub(super) const LIST_NEEDING_ATTENTION: &str =
-    list!("$3 IS NULL AND state IN ('stuck', 'unheard', 'unreadable')");
+    list!("$3 IS NULL AND state IN ('stuck', 'unheard', 'unreadable')", "");
 
 pub(super) const BACKLOG: &str = concat!(
     "SELECT origin, CASE WHEN $1 THEN scope END, count(*),

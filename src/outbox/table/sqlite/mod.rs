@@ -4,6 +4,7 @@ mod file;
 #[rustfmt::skip]
 mod statements;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ use crate::operation::JournalError;
 use crate::outbox::Backlog;
 use crate::outbox::presence::{Presence, Seen};
 use crate::outbox::receipt::Mark;
-use crate::outbox::row::escape;
+use crate::outbox::row::{escape, unescape};
 use crate::types::invalid::ConfigError;
 use crate::types::runtime::{Moment, Runtime, Tokio};
 
@@ -223,7 +224,7 @@ impl Table for SqliteTable {
     }
 
     fn backlog(&self, by_scope: bool) -> TableFuture<'_, Vec<Backlog>> {
-        self.run(move |file| query(&file.connection, BACKLOG, [by_scope], |row| row.backlog()))
+        self.run(move |file| backlog(&file.connection, by_scope))
     }
 
     fn workers(&self) -> TableFuture<'_, Vec<Seen>> {
@@ -256,6 +257,32 @@ fn query<T>(
     read: impl Fn(&Row<'_>) -> T,
 ) -> Result<Vec<T>> {
     connection.prepare_cached(sql)?.query_map(values, |row| Ok(read(row)))?.collect()
+}
+
+fn backlog(connection: &Connection, by_scope: bool) -> Result<Vec<Backlog>> {
+    let mut groups = BTreeMap::<Vec<u8>, Backlog>::new();
+    let mut statement = connection.prepare_cached(BACKLOG)?;
+    let mut rows = statement.query([by_scope])?;
+    while let Some(row) = rows.next()? {
+        let whose = row.bytes(0).unwrap_or_default();
+        let group = match groups.get_mut(whose) {
+            Some(group) => group,
+            None => {
+                let mut parts =
+                    whose.splitn(2, |&byte| byte == b'\t').map(|it| unescape(it).into());
+                let group = Backlog::empty(parts.next().unwrap_or_default(), parts.next());
+                groups.entry(whose.into()).or_insert(group)
+            }
+        };
+        group.rows += 1;
+        group.due += row.count(1);
+        match row.flag(2) {
+            true => group.needs_attention += 1,
+            false => group.lag = group.lag.max(row.duration(3)),
+        }
+        group.oldest = group.oldest.max(row.duration(4));
+    }
+    Ok(groups.into_values().collect())
 }
 
 fn journal_of(connection: &Connection, origin: &str) -> Result<Option<String>> {
