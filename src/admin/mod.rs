@@ -35,12 +35,12 @@ pub(crate) use self::rekeying::Rekeyed;
 pub use self::rows::{OpenBreaker, OutboxRow, OutboxRows, WorkerStatus};
 pub use self::stats::Stats;
 use crate::journal::store::{self, Cursor, Listed, Prune, Stage};
-use crate::journal::{Journal, SharedStore};
+use crate::journal::{Durability, Journal, SharedStore};
 use crate::operation::identity::Fact;
 use crate::operation::rules::{self, Refusal, Resumer};
 use crate::operation::{
-    Event, EventKind, Finding, JournalError, JournalErrorKind, Operation, RecordId, Revision,
-    Snapshot, Step,
+    Author, Event, EventKind, Finding, JournalError, JournalErrorKind, Operation, RecordId,
+    Revision, Snapshot, Step,
 };
 
 /// How many records are erased at once, so that they share a commit.
@@ -51,8 +51,10 @@ const ERASE_BATCH: usize = 32;
 #[derive(Debug, Clone)]
 pub struct Admin {
     pub(crate) store: SharedStore,
-    /// Who decides, for the history.
-    pub(crate) by: Option<Arc<str>>,
+    pub(crate) by: Author,
+    /// The id of a key that a person has given up.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    lost_key: Option<Arc<str>>,
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     outbox: Option<crate::Outbox>,
 }
@@ -66,7 +68,9 @@ impl Admin {
     pub(crate) fn of(store: SharedStore) -> Self {
         Self {
             store,
-            by: None,
+            by: Author::default(),
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            lost_key: None,
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
             outbox: None,
         }
@@ -76,8 +80,16 @@ impl Admin {
     /// person's name.
     #[must_use]
     pub fn acting_as(&self, person: impl AsRef<str>) -> Self {
-        let by = person.as_ref().chars().filter(|it| !it.is_control()).take(100);
-        Self { by: Some(by.collect::<String>().into()), ..self.clone() }
+        let name = person.as_ref().chars().filter(|it| !it.is_control()).take(100);
+        let name = Some(name.collect::<String>().into());
+        Self { by: Author { name, ..self.by.clone() }, ..self.clone() }
+    }
+
+    /// A clone whose decisions go into the history with this note. A [`Finding`] has its own.
+    #[must_use]
+    pub fn with_note(&self, note: impl AsRef<str>) -> Self {
+        let note = Some(note.as_ref().trim()).filter(|note| !note.is_empty()).map(Arc::from);
+        Self { by: Author { note, ..self.by.clone() }, ..self.clone() }
     }
 
     /// Says that two secrets are one account's, so that a client with either can finish the other's
@@ -92,6 +104,10 @@ impl Admin {
     }
 
     /// Erases every operation of this scope, at every origin, and says how many there were.
+    ///
+    /// # Errors
+    ///
+    /// As [`Client::erase`](crate::Client::erase), unless it has the outbox.
     pub async fn erase_scope(&self, scope: &str) -> Result<u64, JournalError> {
         self.erase_all(None, scope.into()).await
     }
@@ -184,15 +200,30 @@ impl Admin {
     /// Clears what keeps recovery and workers from sending an open operation, but for a pause.
     pub(crate) async fn retry_id(&self, id: &RecordId) -> Result<(), JournalError> {
         let event = Event::decision(EventKind::Retried, &self.by);
-        self.decide(id, event, |found| rules::retry(found).map(Ok)).await
+        let rule = |found: Option<&_>| match rules::retry(found) {
+            Step::Leave(()) => rules::touch(found).map(Ok),
+            changed => changed.map(Ok),
+        };
+        self.decide(id, event, rule).await
     }
 
     pub(crate) async fn erase_id(&self, id: &RecordId) -> Result<bool, JournalError> {
         let RecordId { origin, scope, name } = id.clone();
-        let rows = self.erase_rows(Some(origin), scope, Some(name)).await;
-        let existed = self.store.read_and_apply(id, rules::erase).await?;
+        let mut rows = self.erase_rows(Some(origin), scope, Some(name)).await;
+        let mut found = self.store.0.read(id).await?;
+        let rule = |found: Option<&_>| rules::erase(found, &self.by);
+        let existed = self.store.apply(id, &mut found, Durability::Synced, rule).await?;
         self.store.0.scrub().await?;
+        // No worker has met the name of a plain call, and its record stops any row that comes.
+        let record = Snapshot::taken(found.as_ref()).map(Snapshot::record);
+        if rows.is_ok() && record.is_none_or(|it| it.is_queued() || it.contested) {
+            rows = self.check_reaches_outbox().await;
+        }
         rows.map(|()| existed)
+    }
+
+    async fn erase_record(&self, id: &RecordId) -> Result<bool, JournalError> {
+        self.store.read_and_apply(id, |found| rules::erase(found, &self.by)).await
     }
 
     /// A damaged record stops no other from being erased, and is reported at the end.
@@ -223,11 +254,11 @@ impl Admin {
             count += self.erase_batch(batch).await?;
         }
         self.store.0.scrub().await?;
-        damaged.map_or(Ok(count), Err)
+        damaged.map_or(self.check_reaches_outbox().await.map(|()| count), Err)
     }
 
     async fn erase_batch(&self, ids: Vec<RecordId>) -> Result<u64, JournalError> {
-        let erasures = ids.iter().map(|id| self.store.read_and_apply(id, rules::erase));
+        let erasures = ids.iter().map(|id| self.erase_record(id));
         Ok(try_join_all(erasures).await?.into_iter().map(u64::from).sum())
     }
 

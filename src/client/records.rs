@@ -128,20 +128,26 @@ impl Client {
     pub async fn forget(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
         let own = self.own()?;
         own.admin
-            .decide(&own.id(name), Event::decision(EventKind::Freed, &None), rules::forget)
+            .decide(&own.id(name), Event::decision(EventKind::Freed, &own.admin.by), rules::forget)
             .await
     }
 
     /// Wipes an operation's request, answer and note. Its name, key, fingerprint and outcome
     /// stay, so it still cannot be applied twice; if it is open, it can no longer be sent. Says
     /// whether there was one.
+    ///
+    /// # Errors
+    ///
+    /// [`NotConfigured`](JournalErrorKind::NotConfigured) if the journal serves an outbox, which may
+    /// hold a row or an outcome of this name. The journal's part is erased all the same. An
+    /// [`Admin`] that has the outbox erases the rest.
     pub async fn erase(&self, name: impl AsRef<str>) -> Result<bool, JournalError> {
         let own = self.own()?;
         own.admin.erase_id(&own.id(name)).await
     }
 
     /// [Erases](Self::erase) every operation of this client's [scope](Self::scoped), and says
-    /// how many there were.
+    /// how many there were. It has the same errors.
     pub async fn erase_scope(&self) -> Result<u64, JournalError> {
         let Own { admin, origin, scope } = self.own()?;
         admin.erase_all(Some(origin), scope).await

@@ -25,7 +25,7 @@ impl Recovered {
         self.not_applied
     }
 
-    /// Still in doubt: resumed in vain, or resting after an earlier pass.
+    /// Still in doubt: resumed in vain, or backing off after an earlier pass.
     pub fn unknown(&self) -> u64 {
         self.unknown
     }
@@ -35,7 +35,7 @@ impl Recovered {
         self.needs_decision
     }
 
-    /// Too recent, filtered out, or gone by their turn.
+    /// Too recent, filtered out, or gone since they were listed.
     pub fn skipped(&self) -> u64 {
         self.skipped
     }
@@ -55,7 +55,7 @@ impl Recovered {
         *match count {
             Count::Resumed(Outcome::Applied) => &mut self.applied,
             Count::Resumed(Outcome::NotApplied) => &mut self.not_applied,
-            Count::Resumed(Outcome::Unknown) | Count::Resting => &mut self.unknown,
+            Count::Resumed(Outcome::Unknown) | Count::BackingOff => &mut self.unknown,
             Count::NeedsDecision => &mut self.needs_decision,
             Count::Skipped => &mut self.skipped,
             Count::Unreadable => &mut self.unreadable,
@@ -79,7 +79,7 @@ impl PartialEq for Recovered {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Count {
     Resumed(Outcome),
-    Resting,
+    BackingOff,
     NeedsDecision,
     Skipped,
     Unreadable,
@@ -94,7 +94,7 @@ impl Count {
         };
         match (error.outcome(), error.kind()) {
             (_, ErrorKind::NotFound) => Self::Skipped,
-            (_, ErrorKind::Paused) => Self::NeedsDecision,
+            (_, ErrorKind::Paused | ErrorKind::CredentialChanged) => Self::NeedsDecision,
             (Outcome::Unknown, _) if listed.obstacle().is_some() => Self::NeedsDecision,
             (outcome, _) => Self::Resumed(outcome),
         }

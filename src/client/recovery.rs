@@ -10,7 +10,7 @@ use futures_util::{StreamExt, future};
 use super::Client;
 use super::recovered::{Count, Recovered};
 use crate::journal::store::Listed;
-use crate::{Error, JournalError, Obstacle, Operation, Response};
+use crate::{Error, ErrorKind, JournalError, Obstacle, Operation, Response};
 
 type Filter<'a> = Box<dyn FnMut(&Operation) -> bool + Send + 'a>;
 type Observer<'a> = Box<dyn FnMut(&Operation, Result<Response, Error>) + Send + 'a>;
@@ -22,7 +22,7 @@ type Observer<'a> = Box<dyn FnMut(&Operation, Result<Response, Error>) + Send + 
 /// ones that carry a precondition. Any other has an [`Obstacle`], and is left to the client's
 /// [look-up](crate::ClientBuilder::look_up) or to a person.
 ///
-/// An operation that a pass leaves open rests before the next takes it: a minute or two at first
+/// An operation that a pass leaves open backs off: for a minute or two at first
 /// and up to an hour, but never for more than half of the time that its key has left.
 ///
 /// ```
@@ -61,7 +61,7 @@ impl<'a> Recovery<'a> {
     /// Takes the operations that have been [idle](Operation::idle_for) this long. By default it
     /// takes those that no call [may be running](Operation::may_be_running). Joining a running
     /// call is safe, but can turn its `NotApplied` into `Unknown`. It also takes those that are
-    /// resting after an earlier pass.
+    /// backing off after an earlier pass.
     pub fn older_than(self, age: Duration) -> Self {
         Self { older_than: Some(age), ..self }
     }
@@ -95,7 +95,9 @@ impl<'a> Recovery<'a> {
     async fn run(self) -> Result<Recovered, JournalError> {
         let Self { client, older_than, all_scopes, concurrency, mut filter, mut on_result } = self;
         let (own, engine) = (client.own()?, &client.engine);
-        let (store, resumer) = (&own.admin.store, engine.settings.resumer());
+        let (store, mut resumer) = (&own.admin.store, engine.settings.resumer());
+        // Each pass asks the callback anew, since it may have been mended.
+        let unowned = std::mem::take(&mut resumer.unowned);
         resumer.caller.learn(&store.0.facts().await?);
         let has_look_up = engine.settings.look_up.is_some();
 
@@ -134,6 +136,9 @@ impl<'a> Recovery<'a> {
         while let Some(pass) = passes.next().await {
             match pass {
                 Ok(Ok((result, operation))) => {
+                    let is_unowned =
+                        result.as_ref().is_err_and(|it| it.kind() == ErrorKind::CredentialChanged);
+                    unowned.set(&operation.record, is_unowned);
                     let count = Count::of(&operation, &result);
                     counts.add(count);
                     if let Count::Resumed(_) = count {
@@ -158,14 +163,14 @@ fn leave_alone(
     look_up: bool,
 ) -> Option<Count> {
     let recent = older_than.map_or(operation.may_be_running(), |age| operation.idle_for() < age);
-    let rests = older_than.is_none() && operation.resting_for().is_some();
+    let backs_off = older_than.is_none() && operation.resting_for().is_some();
     match operation.obstacle() {
         Some(Obstacle::OtherBase) => Some(Count::Elsewhere),
         Some(Obstacle::Paused) => Some(Count::NeedsDecision),
         _ if recent => Some(Count::Skipped),
         Some(Obstacle::OtherAccount) => Some(Count::NeedsDecision),
-        Some(_) if rests || !look_up || !operation.record.named => Some(Count::NeedsDecision),
-        None if rests => Some(Count::Resting),
+        Some(_) if backs_off || !look_up || !operation.record.named => Some(Count::NeedsDecision),
+        None if backs_off => Some(Count::BackingOff),
         _ => None,
     }
 }

@@ -14,7 +14,7 @@ use super::pruning::Pruner;
 use crate::journal::SharedStore;
 use crate::operation::Open;
 use crate::operation::identity::{Accounts, Caller, Comparison};
-use crate::operation::rules::Resumer;
+use crate::operation::rules::{Resumer, Unowned};
 use crate::types::base::Base;
 use crate::{Attempt, BoxError, CallSummary, Contract, Finding, Operation, RetryPolicy};
 
@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     pub(crate) accounts: Arc<RwLock<Accounts>>,
     /// Whether the journal has been told that the secrets are this account's.
     pub(crate) has_declared: AtomicBool,
+    pub(crate) unowned: Unowned,
     pub(crate) random_keys: bool,
     pub(crate) credentials: Option<CredentialSource>,
     pub(crate) look_up: Option<LookUp>,
@@ -69,6 +70,7 @@ impl Default for Settings {
             account: None,
             accounts: Arc::default(),
             has_declared: false.into(),
+            unowned: Unowned::default(),
             random_keys: false,
             contract: Arc::default(),
             plain_http: Contract::http(),
@@ -165,6 +167,7 @@ impl Settings {
             contract: Arc::clone(&self.contract),
             attempt_timeout: self.policy.attempt_timeout,
             secrets: self.secrets.clone(),
+            unowned: self.unowned.clone(),
         }
     }
 }

@@ -10,6 +10,7 @@ mod view;
 
 pub use self::error::{JournalError, JournalErrorKind};
 pub(crate) use self::identity::Fingerprint;
+pub(crate) use self::record::Author;
 pub(crate) use self::record::{
     Closure, Entry, FirstKey, Generation, Holder, HolderId, LastHeard, Open, Record, RecordId,
     Replay, Settled, State, StoredBody, StoredRequest, Stuck,

@@ -48,7 +48,7 @@ use crate::types::invalid::ConfigError;
 #[derive(Clone)]
 pub struct Outbox {
     pub(crate) table: Arc<dyn Table>,
-    place: Arc<str>,
+    pub(crate) place: Arc<str>,
     pub(crate) wakes: watch::Sender<()>,
 }
 

@@ -93,7 +93,7 @@ impl Ui {
             Ok(cookie) => cookie,
             Err(problem) => return problem.bare_response(),
         };
-        self.admin = match (head.extensions.get::<Person>(), &self.admin.by) {
+        self.admin = match (head.extensions.get::<Person>(), &self.admin.by.name) {
             (Some(Person(name)), _) => self.admin.acting_as(name),
             (None, Some(_)) => self.admin,
             (None, None) => self.admin.acting_as("a visitor of the page"),

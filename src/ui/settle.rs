@@ -48,9 +48,9 @@ async fn decide(
         return refuse(StatusCode::CONFLICT, "It has changed since you opened it. Look again.");
     }
     let finding = match (form.action, form.found, form.note.trim()) {
-        (Some(action), None, _) => {
+        (Some(action), None, note) => {
             operation.check(action)?;
-            return Ok(ui.admin.act(operation, action).await?);
+            return Ok(ui.admin.with_note(note).act(operation, action).await?);
         }
         (None, Some(Outcome::Applied), note) if !note.is_empty() => Finding::applied(note),
         (None, Some(Outcome::NotApplied), note) if !note.is_empty() => Finding::not_applied(note),
@@ -78,6 +78,10 @@ pub(super) fn forms(ui: &Ui, it: &OperationInfo, note: &str) -> Markup {
                 (button(it, pause))
                 (button(it, Action::Cancel))
                 @if it.check(Action::Discard).is_ok() { (button(it, Action::Discard)) }
+                li {
+                    label for="why" { "Why" }
+                    textarea #why name="note" rows="1" maxlength="500" placeholder="Optional, for the history" {}
+                }
             }
         }))
     }

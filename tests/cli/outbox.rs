@@ -318,8 +318,11 @@ async fn erase_reaches_rows_and_without_the_outbox_says_that_it_did_not() {
     partial.assert_error(1, "did not reach the outbox's rows");
     shop.run_without("ONCEWARD_OUTBOX", &["erase", "unsent"]).await.assert_error(1, "--outbox");
     for name in ["stuck", "unsent"] {
-        assert_eq!(shop.text(&["erase", name]).await, "Erased 1 operation.\n");
+        let erase = ["erase", name, "--by", "ada", "--note", "request 12"];
+        assert_eq!(shop.text(&erase).await, "Erased 1 operation.\n");
     }
+    let shown = shop.text(&["show", "unsent"]).await;
+    assert!(shown.contains("erased by ada") && shown.contains("request 12"), "{shown}");
 
     let AppDatabase::Sqlite(files) = &shop.database else { unreachable!() };
     assert!(!files.contents().contains(CARD));

@@ -72,6 +72,27 @@ async fn a_test_charge_is_never_taken_for_a_live_one() {
 }
 
 #[tokio::test]
+async fn recovery_lists_what_its_callback_shows_to_be_of_the_other_mode() {
+    let site = Site::new().await;
+    leave_in_doubt(&site.server, charge(&site.asking_for("sk_test_1"))).await;
+    let secret = std::sync::Arc::new(std::sync::Mutex::new("sk_live_1"));
+    let asked = secret.clone();
+    let client = site
+        .builder()
+        .credentials(move |_| std::future::ready(Ok(Credentials::bearer(*asked.lock().unwrap()))));
+    let client = client.build().unwrap();
+    let recover = async || client.recover().older_than(std::time::Duration::ZERO).await.unwrap();
+
+    let recovered = recover().await;
+    assert_eq!((recovered.needs_decision(), recovered.unknown()), (1, 0));
+    let listed = client.pending().next().await.unwrap().unwrap();
+    assert_eq!((listed.obstacle(), count(&site.server)), (Some(Obstacle::OtherAccount), ONCE));
+
+    *secret.lock().unwrap() = "sk_test_1";
+    assert_eq!((recover().await.applied(), site.server.effects()), (1, 1));
+}
+
+#[tokio::test]
 async fn a_secret_tells_its_own_mode_where_the_contract_does_not() {
     for (test, live) in [
         ("sk_test_1", "sk_live_1"),

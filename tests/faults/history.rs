@@ -47,7 +47,10 @@ async fn it_outlives_a_not_applied_and_says_who_decided() {
     assert_eq!((applied.status().unwrap().as_u16(), applied.request_id()), (200, Some("req_7")));
 
     client.erase(NAME).await.unwrap();
-    assert_eq!(history(&client).await, []);
+    assert_eq!(
+        history(&client).await.iter().map(Event::kind).collect::<Vec<_>>(),
+        [EventKind::Erased]
+    );
 }
 
 #[tokio::test]

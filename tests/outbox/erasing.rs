@@ -2,18 +2,24 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use onceward::testing::ServerFault::LoseAck;
-use onceward::{Admin, Client, Finding, Outcome, StatusCode};
+use onceward::testing::ServerFault::{LoseAck, StatusBefore};
+use onceward::{
+    Admin, Client, ErrorKind, Finding, JournalError, JournalErrorKind, Obstacle, Outcome,
+    StatusCode,
+};
 use serde_json::json;
 
 use crate::fixture::{Fixture, charge};
-use crate::support::clients::DAY;
+use crate::support::clients::{DAY, builder};
 use crate::support::outbox::AppDatabase;
 
 on_both_stores! {
     erasing_a_scope_reaches_rows_that_are_queued_stuck_or_delivered,
     erasing_a_row_cancels_it,
     without_the_outbox_a_worker_blanks_the_row,
+    without_the_outbox_it_fails_unless_the_name_is_a_plain_calls,
+    without_the_outbox_a_row_between_attempts_is_cancelled_by_its_worker,
+    without_the_outbox_a_row_that_a_restored_journal_forgot_stays_unknown,
 }
 
 const CARD: &str = "4242-4242-4242-4242";
@@ -96,11 +102,79 @@ async fn without_the_outbox_a_worker_blanks_the_row(fixture: Fixture) {
     fixture.server.script([LoseAck]);
     queue(&fixture, &client, "a").await;
     fixture.drain(&client).await;
-    assert!(client.erase("a").await.unwrap());
+    assert_incomplete(client.erase("a").await);
     assert!(Admin::new(&fixture.journal).lacks_outbox().await.unwrap());
     assert!(holds_the_card(&fixture).await && !fixture.admin().lacks_outbox().await.unwrap());
 
     fixture.drain_later(&client).await;
     assert!(!holds_the_card(&fixture).await);
     assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Unknown], 1));
+}
+
+#[track_caller]
+fn assert_incomplete<T: std::fmt::Debug>(erased: Result<T, JournalError>) {
+    let error = erased.unwrap_err();
+    assert_eq!(error.kind(), JournalErrorKind::NotConfigured);
+    assert!(error.to_string().contains("may still be sent"), "{error}");
+}
+
+async fn without_the_outbox_it_fails_unless_the_name_is_a_plain_calls(fixture: Fixture) {
+    let client = fixture.client().scoped("ada");
+    queue(&fixture, &client, "delivered").await;
+    fixture.drain(&client).await;
+    assert!(charge(&client, "called").send().await.unwrap().is_success());
+    queue(&fixture, &client, "unsent").await;
+
+    assert!(client.erase("called").await.unwrap());
+    for name in ["delivered", "unsent"] {
+        assert_incomplete(client.erase(name).await);
+    }
+    assert_eq!(client.status("delivered").await.unwrap().unwrap().route(), None);
+    assert_incomplete(client.erase_scope().await);
+    assert_incomplete(Admin::new(&fixture.journal).erase_scope("ada").await);
+
+    assert_eq!(fixture.admin().erase_scope("ada").await.unwrap(), 3);
+    fixture.drain(&client).await;
+    assert_eq!((holds_the_card(&fixture).await, fixture.requests()), (false, 2));
+}
+
+/// Leaves the name `a` free, and tied to its row.
+async fn refuse_once(fixture: &Fixture) -> Client {
+    let client = fixture.unkeyed().build().unwrap();
+    fixture.server.script([StatusBefore(StatusCode::TOO_MANY_REQUESTS)]);
+    queue(fixture, &client, "a").await;
+    fixture.drain(&client).await;
+    client
+}
+
+async fn without_the_outbox_a_row_between_attempts_is_cancelled_by_its_worker(fixture: Fixture) {
+    let client = refuse_once(&fixture).await;
+    assert_incomplete(client.erase("a").await);
+    fixture.drain_later(&client).await;
+
+    let error = fixture.heard.only().error().map(|it| (it.outcome(), it.kind()));
+    assert_eq!(error, Some((Outcome::NotApplied, ErrorKind::Cancelled)));
+    assert_eq!(client.status("a").await.unwrap().unwrap().route(), None);
+    assert_eq!((holds_the_card(&fixture).await, fixture.requests()), (false, 1));
+}
+
+async fn without_the_outbox_a_row_that_a_restored_journal_forgot_stays_unknown(fixture: Fixture) {
+    let client = refuse_once(&fixture).await;
+    // The row is then applied, which the journal does not know, as if it were a backup.
+    let forgetful = builder(fixture.server.url()).build().unwrap();
+    assert!(forgetful.post("/charges").send().await.unwrap().is_success());
+    fixture.admin().rebind(fixture.server.url()).await.unwrap();
+
+    assert_incomplete(client.erase("a").await);
+    assert!(client.status("a").await.unwrap().is_none());
+    assert_eq!(client.cancel(&fixture.outbox, "a").await.unwrap(), Outcome::Unknown);
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.outcomes(), fixture.server.effects()), (vec![Outcome::Unknown], 1));
+    let (row, record) = (fixture.only_row().await, client.status("a").await.unwrap().unwrap());
+    assert_eq!((row.obstacle(), record.route()), (Some(Obstacle::Unaccounted), None));
+    assert!(!holds_the_card(&fixture).await && record.request().is_none());
+
+    row.resolve(&fixture.admin(), Some(record.revision()), Finding::applied("seen")).await.unwrap();
+    fixture.drain(&client).await;
+    assert_eq!((fixture.heard.outcomes(), fixture.requests()), (vec![Outcome::Applied], 2));
 }

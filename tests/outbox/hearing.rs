@@ -9,7 +9,9 @@ use onceward::{Client, Delivery, Finding, OperationState, Outcome, StatusCode, W
 use tokio::sync::Notify;
 
 use crate::fixture::{Fixture, HOUR, charge, row, while_running};
-use crate::support::outbox::acknowledge;
+use crate::support::child::{self, Child};
+use crate::support::clients::keyed;
+use crate::support::outbox::{acknowledge, open_journal, open_outbox};
 use crate::support::raw::{RawServer, Step};
 
 on_both_stores! {
@@ -155,17 +157,31 @@ async fn a_row_that_is_pruned_before_it_is_heard_is_applied_once(fixture: Fixtur
     fixture.assert_empty().await;
 }
 
+const LARGEST_REPLY: usize = 16 << 20;
+
+#[tokio::test]
+#[ignore = "a child process"]
+async fn worker_that_reports_its_memory() {
+    let Some(([outbox, journal], url)) = child::job::<([String; 2], String)>() else { return };
+    let client = keyed(&url).journal(open_journal(&journal).await);
+    let client = client.max_response_size(LARGEST_REPLY).build().unwrap();
+    let worker = client.worker(open_outbox(&outbox).await).concurrency(64).without_handler();
+    worker.drain().await.unwrap();
+    child::report(&child::peak_memory());
+}
+
 async fn each_of_many_rows_with_an_endless_reply_ends(fixture: Fixture) {
-    let server = RawServer::http1([Step::EndlessBody(onceward::StatusCode::OK); 64]);
-    let client = crate::support::clients::keyed(server.url()).journal(&fixture.journal);
-    let client = client.max_response_size(1 << 20).build().unwrap();
-    fixture.queue_many(&client, 64).await;
-    fixture.drain(&client).await;
-    assert_eq!(
-        (fixture.heard.outcomes(), server.arrivals().len()),
-        (vec![Outcome::Applied; 64], 64)
-    );
+    let server = RawServer::http1([Step::EndlessBody(StatusCode::OK); 64]);
+    fixture.queue_many(&keyed(server.url()).build().unwrap(), 64).await;
+    let job = (fixture.database.places(), server.url());
+    let peak: Option<usize> =
+        Child::spawn("hearing::worker_that_reports_its_memory", &job).report().await;
+
+    let applied = fixture.database.count("onceward_outcomes WHERE outcome = 'applied'").await;
+    assert_eq!((applied, server.arrivals().len()), (64, 64));
     fixture.assert_empty().await;
+    // With no bound that they share, the replies alone would take twice this.
+    assert!(peak.is_none_or(|bytes| bytes < 32 * LARGEST_REPLY), "{peak:?}");
 }
 
 async fn a_name_that_was_freed_is_heard_again(fixture: Fixture) {

@@ -187,7 +187,7 @@ async fn erasing_an_unaccounted_row_does_not_cancel_it(fixture: Fixture) {
         admin.act(&fixture.row_named(name).await.into(), Action::Pause).await.unwrap();
     }
 
-    client.erase("paused alone").await.unwrap();
+    assert_refused(client.erase("paused alone").await, JournalErrorKind::NotConfigured, "outbox");
     for name in ["restored", "paused", "twin"] {
         admin.erase(&fixture.row_named(name).await.into()).await.unwrap();
     }

@@ -15,6 +15,7 @@ mod erasing;
 mod fixture;
 mod from_sql;
 mod hearing;
+mod history;
 mod isolation;
 mod journal;
 mod leases;

@@ -1,8 +1,9 @@
 //! An outbox that has been used with keys.
 
+use onceward::testing::ServerFault::LoseAck;
 use onceward::{Action, Admin, Client, Outcome};
 
-use crate::fixture::{Fixture, charge, row};
+use crate::fixture::{Fixture, charge, eventually, row, while_running};
 use crate::from_sql::queue;
 use crate::support::keys::{K1, K2, open_with_keys};
 
@@ -11,6 +12,7 @@ on_both_stores! {
     a_worker_leaves_a_row_whose_key_it_lacks_unchanged,
     its_outcomes_have_no_content,
     an_operator_who_lacks_the_newest_key_discards_nothing,
+    rows_whose_key_is_named_as_lost_are_discarded_unless_a_worker_has_it,
 }
 
 async fn client(fixture: &Fixture, keys: &[&str]) -> Client {
@@ -69,4 +71,33 @@ async fn an_operator_who_lacks_the_newest_key_discards_nothing(fixture: Fixture)
     assert!(error.to_string().contains("sealed"), "{error}");
     fixture.drain(&new).await;
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
+}
+
+async fn rows_whose_key_is_named_as_lost_are_discarded_unless_a_worker_has_it(fixture: Fixture) {
+    let (old, new) = (client(&fixture, &[K1]).await, client(&fixture, &[K2]).await);
+    fixture.server.script([LoseAck]);
+    let in_line = |it, name| charge(it, name).queue().in_order("key").encode().unwrap();
+    fixture.database.commit([in_line(&old, "lost"), in_line(&new, "next")]).await;
+    fixture.drain(&old).await;
+
+    let admin = Admin::new(open_with_keys(&fixture.database.places()[1], &[K2]).await);
+    let admin = admin.with_outbox(fixture.outbox.clone());
+    let discard = async |key: &str| {
+        let admin = admin.with_lost_key(key.split_once(':').unwrap().0);
+        let row = admin.find("lost").await.unwrap().remove(0);
+        let (checked, done) = (row.check(Action::Discard), admin.act(&row, Action::Discard).await);
+        assert_eq!(checked.is_ok(), done.is_ok(), "{done:?}");
+        done.is_ok()
+    };
+    assert!(!discard(K2).await);
+    while_running(fixture.worker(&old), async {
+        eventually(async || admin.workers().await.unwrap().iter().any(|it| it.is_running())).await;
+        assert!(!discard(K1).await);
+    })
+    .await;
+    assert!(discard(K1).await);
+
+    fixture.drain(&new).await;
+    assert_eq!(fixture.sent(), ["lost", "next"]);
+    fixture.assert_empty().await;
 }

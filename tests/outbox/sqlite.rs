@@ -18,6 +18,7 @@ on_store! { sqlite:
     triggers_that_a_schema_tool_dropped_are_made_again_and_no_row_is_lost,
     a_row_that_the_restored_trigger_refuses_is_listed_and_stops_no_other,
     a_worker_stops_when_the_file_is_replaced,
+    a_worker_stops_at_a_mistyped_path_but_may_start_before_its_app,
     no_attempt_rewrites_a_body,
     an_id_is_never_used_again
 }
@@ -116,6 +117,27 @@ async fn a_worker_stops_when_the_file_is_replaced(fixture: Fixture) {
     fs::rename(format!("{path}.new"), path).unwrap();
     let error = worker.await.unwrap().unwrap_err();
     assert!(error.to_string().contains("replaced"), "{error}");
+}
+
+async fn a_worker_stops_at_a_mistyped_path_but_may_start_before_its_app(fixture: Fixture) {
+    let (client, typo) = (fixture.client(), format!("{}x", fixture.database.places()[0]));
+    for _ in 0..2 {
+        fixture.drain(&client).await;
+    }
+    fixture.queue(&client, "a").await;
+    let drain_at_typo = async || {
+        client.worker(Outbox::sqlite(&typo).await.unwrap()).without_handler().drain().await
+    };
+    for _ in 0..2 {
+        let error = drain_at_typo().await.unwrap_err().to_string();
+        assert!(error.contains(&typo) && error.contains("Check the path"), "{error}");
+    }
+    fixture.drain(&client).await;
+    assert_eq!(fixture.server.effects(), 1);
+
+    // It was a second app's file after all.
+    Connection::open(&typo).unwrap().execute("CREATE TABLE orders (name TEXT)", []).unwrap();
+    drain_at_typo().await.unwrap();
 }
 
 async fn no_attempt_rewrites_a_body(fixture: Fixture) {

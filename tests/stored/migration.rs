@@ -121,7 +121,9 @@ async fn of_many_that_start_at_once_one_migrates() {
 #[tokio::test]
 #[ignore = "a child process"]
 async fn migrator_that_stalls() {
-    let Some((place, step, sign)) = child::job::<(String, usize, String)>() else { return };
+    let Some((is_outbox, place, step, sign)) = child::job::<(bool, String, usize, String)>() else {
+        return;
+    };
     let steps = AtomicUsize::new(0);
     let stall = move |_: &_| {
         if steps.fetch_add(1, SeqCst) == step {
@@ -129,22 +131,28 @@ async fn migrator_that_stalls() {
             std::thread::sleep(std::time::Duration::MAX);
         }
     };
-    Migration::of_journal(place).run(stall).await.unwrap();
+    let migration = if is_outbox { Migration::of_outbox } else { Migration::of_journal };
+    migration(place).run(stall).await.unwrap();
+}
+
+/// Kills a migration as it begins the step that has so many before it.
+pub async fn kill_migration(is_outbox: bool, place: &str, step: usize) {
+    let signs = tempfile::tempdir().unwrap();
+    let sign = signs.path().join("stalled");
+    let stalled = async {
+        while !sign.exists() {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+    };
+    let job = (is_outbox, place, step, &sign);
+    Child::spawn("migration::migrator_that_stalls", &job).kill_when(stalled).await;
 }
 
 #[tokio::test]
 async fn a_migration_that_is_killed_changes_nothing() {
     for database in databases("plain").await {
-        let signs = tempfile::tempdir().unwrap();
         for step in [1, 4] {
-            let sign = signs.path().join(step.to_string());
-            let job = (&database.places()[1], step, &sign);
-            let stalled = async {
-                while !sign.exists() {
-                    tokio::time::sleep(std::time::Duration::from_millis(5)).await;
-                }
-            };
-            Child::spawn("migration::migrator_that_stalls", &job).kill_when(stalled).await;
+            kill_migration(false, &database.places()[1], step).await;
             assert!(open_as_is(&database).await.unwrap_err().contains("it has format 1"));
         }
         assert_whole(database.journal().await).await;

@@ -124,6 +124,23 @@ async fn looking_migrates_nothing_and_the_printed_script_does() {
 }
 
 #[tokio::test]
+async fn a_migration_that_is_killed_leaves_the_old_outbox_whole() {
+    const OLD_ROWS: &str = "
+        SELECT name || ' ' || state || ' ' || turns || ' ' || due || ' ' || version || ' ' || request
+        FROM onceward_outbox JOIN onceward_outbox_requests USING (id), onceward_outbox_format ORDER BY id";
+    for database in databases("plain").await {
+        let before = database.texts(OLD_ROWS).await;
+        // After the new tables are made, and after the rows are moved.
+        for step in [1, 2] {
+            crate::migration::kill_migration(true, &database.places()[0], step).await;
+            assert_eq!((database.texts(OLD_ROWS).await, 19), (before.clone(), before.len()));
+            assert!(database.try_run("SELECT * FROM onceward_outbox_jobs").await.is_err());
+        }
+        every_row_ends(&database, database.journal().await).await;
+    }
+}
+
+#[tokio::test]
 async fn many_may_migrate_at_once() {
     for database in databases("plain").await {
         futures_util::future::join_all((0..6).map(|_| database.outbox())).await;

@@ -28,7 +28,8 @@ pub enum Action {
     /// Undoes a pause.
     Unpause,
     /// Deletes a row that no worker can end: it is unreadable, its handler keeps failing, or its
-    /// name is another request's. The handler hears nothing more of it.
+    /// name is another request's. The handler hears nothing more of it. One that is sealed with a
+    /// key that is not at hand needs [`Admin::with_lost_key`].
     Discard,
 }
 

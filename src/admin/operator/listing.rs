@@ -233,7 +233,10 @@ impl Listing {
             if passes {
                 self.check_journal(&listed.row.name.origin).await?;
             }
-            rows.push((id, passes.then(|| self.open_row(&walk.outbox, listed))));
+            rows.push((
+                id,
+                passes.then(|| self.admin.open_row(&walk.outbox, listed, &self.workers)),
+            ));
         }
         let this = &*self;
         let joined = try_join_all(rows.into_iter().map(|(id, row)| async move {
@@ -261,10 +264,6 @@ impl Listing {
         }));
         self.ahead = joined.await?.into();
         Ok(walk)
-    }
-
-    fn open_row(&self, outbox: &Outbox, listed: table::Listed) -> OutboxRow {
-        OutboxRow::new(outbox, &self.admin.store.0.keys(), listed, &self.workers)
     }
 
     async fn check_journal(&mut self, origin: &Arc<str>) -> Result<(), JournalError> {
@@ -316,8 +315,9 @@ impl Listing {
             return Ok(Some(alone));
         }
         let is_listed = |it: &Source| matches!(it, Source::Rows(_, it) if it.passes(&row.row));
-        Ok((!self.sources.iter().any(is_listed))
-            .then(|| OperationInfo::of_row(self.open_row(outbox, row), alone.record)))
+        Ok((!self.sources.iter().any(is_listed)).then(|| {
+            OperationInfo::of_row(self.admin.open_row(outbox, row, &self.workers), alone.record)
+        }))
     }
 }
 

@@ -15,6 +15,10 @@ impl Admin {
         Ok(())
     }
 
+    pub(crate) async fn check_reaches_outbox(&self) -> Result<(), JournalError> {
+        Ok(())
+    }
+
     pub(crate) async fn check_no_row_waits(&self, _: &RecordId) -> Result<(), JournalError> {
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{OutboxRow, Stores};
 use crate::OperationState;
 use crate::engine::Job;
-use crate::operation::Snapshot;
+use crate::operation::{Event, EventKind, Snapshot, rules};
 use crate::outbox::table::{Edit, Listed, Stored};
 use crate::{
     Admin, Finding, JournalError, JournalErrorKind, Obstacle, Operation, Outcome, Revision,
@@ -39,7 +39,7 @@ impl OutboxRow {
     /// [`WrongState`](JournalErrorKind::WrongState) if it has ended or may have been applied, and
     /// [`Changed`](JournalErrorKind::Changed) if a worker has it.
     pub async fn reschedule(&self, journal: &Admin, delay: Duration) -> Result<(), JournalError> {
-        let stores = self.checked(journal).await?;
+        let (stores, job) = self.job(journal).await?;
         let row = self.read_again().await?;
         let found = stores.journal.0.read(&row.name).await?;
         let is_taken = |it: &Snapshot| it.record().is_open() || it.record().is_final();
@@ -52,6 +52,7 @@ impl OutboxRow {
         if self.outbox.table.edit(edit).await? == 0 {
             return Err(self.error(JournalErrorKind::Changed, "a worker has taken it; look again"));
         }
+        warn_if_unnoted(job.note_rescheduled(&journal.store, delay, &journal.by).await);
         self.outbox.wake();
         Ok(())
     }
@@ -59,7 +60,7 @@ impl OutboxRow {
     /// As [`Client::cancel`](crate::Client::cancel).
     pub async fn cancel(&self, journal: &Admin) -> Result<Outcome, JournalError> {
         let (stores, job) = self.job(journal).await?;
-        let outcome = job.cancel(&journal.store, journal.by.clone()).await?;
+        let outcome = job.cancel(&journal.store, &journal.by).await?;
         if outcome != Outcome::Unknown {
             stores.announce(&self.stored.name).await;
         }
@@ -83,7 +84,7 @@ impl OutboxRow {
         finding: Finding,
     ) -> Result<(), JournalError> {
         let (stores, job) = self.job(journal).await?;
-        job.resolve(&journal.store, (revision, &finding), journal.by.clone()).await?;
+        job.resolve(&journal.store, (revision, &finding), &journal.by).await?;
         if job.unaccounted {
             self.outbox.table.edit(Edit::Account(self.id())).await?;
         }
@@ -93,12 +94,12 @@ impl OutboxRow {
 
     /// It need not have been tried yet.
     pub(in crate::admin) async fn pause(&self, journal: &Admin) -> Result<(), JournalError> {
-        self.job(journal).await?.1.set_paused(&journal.store, true, journal.by.clone()).await
+        self.job(journal).await?.1.set_paused(&journal.store, true, &journal.by).await
     }
 
     pub(in crate::admin) async fn unpause(&self, journal: &Admin) -> Result<(), JournalError> {
         let (stores, job) = self.job(journal).await?;
-        job.set_paused(&journal.store, false, journal.by.clone()).await?;
+        job.set_paused(&journal.store, false, &journal.by).await?;
         stores.announce(&self.stored.name).await;
         Ok(())
     }
@@ -107,8 +108,13 @@ impl OutboxRow {
         let stores = self.checked(journal).await?;
         let listed = Listed { row: self.read_again().await?, behind: None, followers: 0 };
         let job = stores.read(&listed.row).ok();
-        let row = Self::new(&self.outbox, &stores.keys(), listed, &[]);
-        let found = stores.journal.0.read(&row.stored.name).await?;
+        let workers = self.outbox.table.workers().await?;
+        let row = journal.open_row(&self.outbox, listed, &workers);
+        let found = match stores.journal.0.read(&row.stored.name).await {
+            // The key that is lost has sealed both.
+            Err(error) if error.kind() == JournalErrorKind::Unreadable && job.is_none() => None,
+            found => found?,
+        };
         let has_ended = found.as_ref().is_some_and(|it| it.record().is_final());
         // Its state is that of its last attempt. Only these two are expected to match the record.
         let may_match = row.state() == OperationState::Unheard
@@ -122,6 +128,11 @@ impl OutboxRow {
         if self.outbox.table.edit(edit).await? == 0 {
             return Err(self.error(JournalErrorKind::Changed, "a worker has taken it; look again"));
         }
+        if found.is_some() {
+            let event = Event::decision(EventKind::Discarded, &journal.by);
+            let noted = journal.decide(&row.stored.name, event, |it| rules::touch(it).map(Ok));
+            warn_if_unnoted(noted.await);
+        }
         self.outbox.wake();
         self.outbox.table.scrub().await
     }
@@ -132,7 +143,7 @@ impl OutboxRow {
         match (self.stored.progress.state, self.obstacle()) {
             (Unreadable | Unheard, _) => None,
             _ if self.needs_other_reader => Some(
-                "it is sealed with a key that was not given, or is of a newer release, and a worker may be able to read it",
+                "it is sealed with a key that was not given, or is of a newer release, and a worker may be able to read it. If that key is lost, and no running worker has it, name it with --lost-key",
             ),
             _ if self.state() == Unreadable => None,
             (Stuck, Some(Obstacle::Mismatch)) => None,
@@ -165,5 +176,12 @@ impl OutboxRow {
 
     fn error(&self, kind: JournalErrorKind, why: &str) -> JournalError {
         JournalError::about(&self.stored.name, kind, why)
+    }
+}
+
+/// The row has changed by then, which an error would hide.
+fn warn_if_unnoted(noted: Result<(), JournalError>) {
+    if let Err(error) = noted {
+        tracing::warn!(%error, "a decision could not be added to its operation's history");
     }
 }

@@ -6,7 +6,6 @@ use url::Position;
 
 use super::stores::unreadable;
 use super::{Stores, job_of};
-use crate::operation::rules;
 use crate::outbox::audience::Audience;
 use crate::outbox::row::{Content, Row};
 use crate::outbox::table::{Edit, Filter, Stored};
@@ -21,18 +20,11 @@ impl Admin {
         scope: Arc<str>,
         name: Option<Arc<str>>,
     ) -> Result<(), JournalError> {
-        let Some(stores) = self.stores() else {
-            if self.lacks_outbox().await? {
-                tracing::warn!(
-                    "erasing did not reach the outbox's rows or outcomes; use Admin::with_outbox"
-                );
-            }
-            return Ok(());
-        };
+        let Some(stores) = self.stores() else { return Ok(()) };
         let filter = Filter { origin, scope: Some(scope), name, ..Filter::default() };
         let (mut walk, mut ended) = (stores.outbox.walk(filter.clone()), Ok(()));
         while let Some(listed) = walk.next().await? {
-            match stores.erase(&listed.row).await {
+            match self.erase_row(&stores, &listed.row).await {
                 Err(error) if error.kind() == JournalErrorKind::Unreadable => ended = Err(error),
                 erased => erased?,
             }
@@ -42,21 +34,29 @@ impl Admin {
         stores.outbox.wake();
         ended
     }
+
+    /// The journal goes first, so that a worker that has read the row can no longer send it.
+    async fn erase_row(&self, stores: &Stores, stored: &Stored) -> Result<(), JournalError> {
+        stores.bind(&stored.name.origin).await?;
+        let (job, row) = stores.read(stored)?;
+        job.cancel(&self.store, &self.by).await?;
+        self.erase_record(&stored.name).await?;
+        stores.blank(stored, &row).await?;
+        stores.outbox.table.edit(Edit::Expedite(vec![stored.id])).await.map(drop)
+    }
+
+    /// For an erasure that is done as far as the journal goes.
+    pub(crate) async fn check_reaches_outbox(&self) -> Result<(), JournalError> {
+        let why = "erasing did not reach the outbox's rows or onceward_outcomes, and a queued row \
+                   may still be sent; erase again with Admin::with_outbox, or with --outbox";
+        match self.lacks_outbox().await? {
+            true => Err(JournalError::new(JournalErrorKind::NotConfigured, why)),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Stores {
-    /// The journal goes first, so that a worker that has read the row can no longer send it.
-    async fn erase(&self, stored: &Stored) -> Result<(), JournalError> {
-        self.bind(&stored.name.origin).await?;
-        if stored.progress.unaccounted {
-            self.journal.read_and_apply(&stored.name, rules::untie).await?;
-        }
-        let (job, row) = self.read(stored)?;
-        job.erase(&self.journal).await?;
-        self.blank(stored, &row).await?;
-        self.outbox.table.edit(Edit::Expedite(vec![stored.id])).await.map(drop)
-    }
-
     /// Leaves of a row only what is needed to find its record and to tell its handler.
     pub(crate) async fn blank(&self, stored: &Stored, row: &Row) -> Result<(), JournalError> {
         let (unreadable, keys, old) = (unreadable(stored), self.keys(), &row.content);

@@ -6,13 +6,13 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 
 use super::workers::why_left;
-use crate::Obstacle;
-use crate::OperationState;
 use crate::crypto::Keys;
 use crate::outbox::Outbox;
+use crate::outbox::audience::Audience;
 use crate::outbox::presence::Seen;
 use crate::outbox::row::{Content, Unreadable, reason};
 use crate::outbox::table::{Listed, Stored};
+use crate::{Admin, Obstacle, OperationState};
 
 /// What an outbox held of one request when it was read. Its times are by the database's clock.
 #[derive(Clone)]
@@ -37,13 +37,33 @@ struct Readable {
     expires_in: Duration,
 }
 
-impl OutboxRow {
-    pub(in crate::admin) fn new(
+impl Admin {
+    /// A clone that may [discard](crate::Action::Discard) the rows sealed with the key of this id,
+    /// unless a running worker has that key. Nobody learns whether such a row was applied.
+    #[must_use]
+    pub fn with_lost_key(&self, id: impl AsRef<str>) -> Self {
+        Self { lost_key: Some(id.as_ref().into()), ..self.clone() }
+    }
+
+    pub(in crate::admin) fn open_row(
+        &self,
         outbox: &Outbox,
-        keys: &Keys,
         listed: Listed,
         workers: &[Seen],
-    ) -> Self {
+    ) -> OutboxRow {
+        let mut row = OutboxRow::new(outbox, &self.store.0.keys(), listed, workers);
+        row.needs_other_reader &= !self.lost_key.as_deref().is_some_and(|lost| {
+            let has_it =
+                |it: &Seen| it.is_running() && it.presence.takes.keys.iter().any(|id| id == lost);
+            Audience::parse(&row.stored.audience).key.as_deref() == Some(lost)
+                && !workers.iter().any(has_it)
+        });
+        row
+    }
+}
+
+impl OutboxRow {
+    pub(super) fn new(outbox: &Outbox, keys: &Keys, listed: Listed, workers: &[Seen]) -> Self {
         let Listed { row: mut stored, behind, followers } = listed;
         let read = stored.read(keys);
         stored.text = None;

@@ -11,6 +11,7 @@ use crate::operation::identity::Fact;
 use crate::outbox::Outbox;
 use crate::outbox::row::{Row, Unreadable};
 use crate::outbox::table::{Binding, Edit, Stored};
+use crate::types::digest::Hasher;
 use crate::{Admin, JournalError, JournalErrorKind};
 
 #[derive(Clone)]
@@ -50,7 +51,27 @@ impl Stores {
     }
 
     pub(crate) async fn note_outbox(&self) -> Result<(), JournalError> {
+        if self.outbox.table.is_unused().await? {
+            self.admit_unused_outbox().await?;
+        }
         self.journal.0.add_fact(Fact::HasOutbox.to_string()).await
+    }
+
+    /// Opening makes a file at any path, and a worker may start before its app. So only a journal
+    /// that has served another file can tell that this one is a mistake.
+    async fn admit_unused_outbox(&self) -> Result<(), JournalError> {
+        let (place, facts) = (&self.outbox.place, self.journal.0.facts().await?);
+        let why = format!("{place:?} has none of an app's tables, and has never had a row");
+        let fact = format!("outbox-at {}", Hasher::default().field(&**place).tag());
+        if facts.contains(&Fact::HasOutbox.to_string()) && !facts.contains(&fact) {
+            let why = format!(
+                "{why}, and the journal has served another outbox. Check the path and the working \
+                 directory. If they are right, first create the app's tables or queue a row"
+            );
+            return Err(JournalError::new(JournalErrorKind::NotConfigured, why));
+        }
+        tracing::warn!("{why}; is it the right file?");
+        self.journal.0.add_fact(fact).await
     }
 
     pub(crate) async fn has_ended(&self, name: &RecordId) -> Result<bool, JournalError> {

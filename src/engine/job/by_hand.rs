@@ -9,7 +9,7 @@ use crate::engine::stop::Stop;
 use crate::journal::{Durability, SharedStore};
 use crate::operation::identity::{Comparison, Wanted};
 use crate::operation::rules::{self, QueuedRequest};
-use crate::operation::{Closure, Event, EventKind, Record, RecordId, Snapshot};
+use crate::operation::{Author, Closure, Event, EventKind, Record, RecordId, Snapshot};
 use crate::transport::Transport;
 use crate::types::runtime::Runtime;
 use crate::{Class, Finding, JournalError, Outcome, Revision};
@@ -54,13 +54,13 @@ impl Job {
     pub(crate) async fn cancel(
         &self,
         store: &SharedStore,
-        by: Option<Arc<str>>,
+        by: &Author,
     ) -> Result<Outcome, JournalError> {
         let (wanted, id) = (self.wanted(), self.id());
         let rule = |found: Option<&Snapshot>| {
-            let event = Snapshot::taken(found)
-                .is_none()
-                .then(|| Event::decision(EventKind::Cancelled, &by));
+            let is_stopped =
+                !found.is_some_and(|it| it.record().is_open() || it.record().is_final());
+            let event = is_stopped.then(|| Event::decision(EventKind::Cancelled, by));
             rules::review(found, &self.row(&wanted), Some(Closure::Cancelled)).noting(event)
         };
         let mut seen = store.0.read(&id).await?;
@@ -74,9 +74,9 @@ impl Job {
         &self,
         store: &SharedStore,
         (revision, finding): (Option<Revision>, &Finding),
-        by: Option<Arc<str>>,
+        by: &Author,
     ) -> Result<(), JournalError> {
-        let (wanted, event) = (self.wanted(), finding.event(&by));
+        let (wanted, event) = (self.wanted(), finding.event(by));
         let rule = |found: Option<&Snapshot>| {
             rules::resolve_row(found, &self.row(&wanted), revision, finding).noting([event.clone()])
         };
@@ -88,23 +88,30 @@ impl Job {
         &self,
         store: &SharedStore,
         paused: bool,
-        by: Option<Arc<str>>,
+        by: &Author,
     ) -> Result<(), JournalError> {
         let (wanted, kind) =
             (self.wanted(), if paused { EventKind::Paused } else { EventKind::Unpaused });
         let rule = |found: Option<&Snapshot>| {
             rules::set_row_paused(found, &self.row(&wanted), paused)
-                .noting([Event::decision(kind, &by)])
+                .noting([Event::decision(kind, by)])
         };
         store.change(&self.id(), rule).await
     }
 
-    /// Cancels it if it is unsent, and erases the record under its name. The row is the caller's
-    /// to blank, and the store the caller's to scrub. If it is unaccounted, the caller has
-    /// [untied](rules::untie) its record.
-    pub(crate) async fn erase(&self, store: &SharedStore) -> Result<(), JournalError> {
-        self.cancel(store, None).await?;
-        store.read_and_apply(&self.id(), rules::erase).await.map(drop)
+    /// Notes in its history that it was moved, and is due after `delay`. It needs no record yet.
+    pub(crate) async fn note_rescheduled(
+        &self,
+        store: &SharedStore,
+        delay: Duration,
+        by: &Author,
+    ) -> Result<(), JournalError> {
+        let (wanted, event) = (self.wanted(), Event::decision(EventKind::Rescheduled, by));
+        let rule = |found: Option<&Snapshot>| {
+            let keep = delay.saturating_add(self.valid_left);
+            rules::tie(found, &self.row(&wanted), keep).noting([event.clone()])
+        };
+        store.read_and_apply(&self.id(), rule).await
     }
 
     /// Whether the record that has its name is known to be of its request.

@@ -61,6 +61,19 @@ pub enum EventKind {
     Cancelled,
     /// Its name was freed.
     Freed,
+    /// Its row was moved to another time.
+    Rescheduled,
+    /// A row of its name was deleted.
+    Discarded,
+    /// Its content was erased, and its history up to then.
+    Erased,
+}
+
+/// Who makes a decision, and why.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Author {
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) note: Option<Arc<str>>,
 }
 
 impl Event {
@@ -90,12 +103,17 @@ impl Event {
     }
 
     pub(crate) fn finding(self, found: Outcome, note: &str) -> Self {
-        Self { found: Some(found), note: Some(note.chars().take(LONGEST_NOTE).collect()), ..self }
+        Self { found: Some(found), note: Some(shortened(note)), ..self }
     }
 
     /// What a person does now.
-    pub(crate) fn decision(what: EventKind, by: &Option<Arc<str>>) -> Self {
-        Self { by: by.clone(), ..Self::new(what, SystemTime::now().into()) }
+    pub(crate) fn decision(what: EventKind, by: &Author) -> Self {
+        let note = by.note.as_deref().map(shortened);
+        Self { by: by.name.clone(), note, ..Self::new(what, SystemTime::now().into()) }
+    }
+
+    pub(super) fn is_decision(&self) -> bool {
+        !matches!(self.what, EventKind::Attempt | EventKind::LookUp)
     }
 
     pub(super) fn without_note(self) -> Self {
@@ -171,9 +189,16 @@ impl fmt::Display for Event {
             (EventKind::Retried, ..) => f.write_str("retried"),
             (EventKind::Cancelled, ..) => f.write_str("cancelled"),
             (EventKind::Freed, ..) => f.write_str("freed"),
+            (EventKind::Rescheduled, ..) => f.write_str("rescheduled"),
+            (EventKind::Discarded, ..) => f.write_str("row discarded"),
+            (EventKind::Erased, ..) => f.write_str("erased"),
         }?;
         self.by().map_or(Ok(()), |by| write!(f, " by {by}"))
     }
+}
+
+fn shortened(note: &str) -> String {
+    note.chars().take(LONGEST_NOTE).collect()
 }
 
 pub(super) fn append(history: &mut Vec<Event>, events: impl IntoIterator<Item = Event>) {
@@ -181,8 +206,7 @@ pub(super) fn append(history: &mut Vec<Event>, events: impl IntoIterator<Item = 
         history.push(event);
         if history.len() > MOST_KEPT {
             // A person's decision outlasts the attempts around it.
-            let is_routine = |it: &Event| matches!(it.what, EventKind::Attempt | EventKind::LookUp);
-            let routine = history[FIRST_KEPT..MOST_KEPT].iter().position(is_routine);
+            let routine = history[FIRST_KEPT..MOST_KEPT].iter().position(|it| !it.is_decision());
             let place = FIRST_KEPT + routine.unwrap_or(0);
             let dropped = history.remove(place).dropped_before().saturating_add(1);
             history[place].dropped = Some(history[place].dropped_before().saturating_add(dropped));

@@ -15,6 +15,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::answer::{Closure, Replay, Settled};
+pub(crate) use self::history::Author;
 pub use self::history::{Event, EventKind};
 pub(crate) use self::open::{Holder, HolderId, LastHeard, Open, Stuck};
 pub(crate) use self::request::{StoredBody, StoredRequest};
@@ -181,6 +182,12 @@ impl Record {
         self.route.is_none() && !self.pruned && !self.is_free()
     }
 
+    /// Whether it was erased between two attempts of its row. Only whoever has the row can tell
+    /// that it has had no effect, and close the name.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.is_free() && self.is_queued() && self.route.is_none() && !self.pruned
+    }
+
     /// Whether its name is free on the word of a person or a look-up.
     pub(crate) fn was_found_not_applied(&self) -> bool {
         self.is_free() && self.history.last().and_then(Event::found) == Some(Outcome::NotApplied)
@@ -214,9 +221,9 @@ impl Record {
             EventKind::LookUp if withheld => event.without_note(),
             _ => event,
         });
-        if self.route.is_some() {
-            history::append(&mut self.history, events);
-        }
+        // What the server said is content, which an erased record no longer takes.
+        let is_kept = |event: &Event| self.route.is_some() || event.is_decision() && !self.pruned;
+        history::append(&mut self.history, events.filter(is_kept));
     }
 
     /// For a call that made no attempt of its own.

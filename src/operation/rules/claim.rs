@@ -89,9 +89,11 @@ pub(crate) struct Grant {
 
 pub(crate) fn claim(found: Option<&Snapshot>, run: &Claimant, new: &NewRecord) -> Step<Admission> {
     let Some(taken) = Snapshot::taken(found) else {
-        let is_held_back =
-            run.role.is_unattended() && found.is_some_and(|it| it.record().is_paused());
-        return if is_held_back { blocked(Obstacle::Paused) } else { begin(found, run, new) };
+        return match found.map(Snapshot::record).filter(|_| run.role.is_unattended()) {
+            Some(record) if record.is_paused() => blocked(Obstacle::Paused),
+            Some(record) if record.is_withdrawn() => blocked(Obstacle::RequestNotStored),
+            _ => begin(found, run, new),
+        };
     };
     let old = taken.record();
     let mismatch = |outcome| Step::Leave(Admission::Denied(ErrorKind::Mismatch, outcome));

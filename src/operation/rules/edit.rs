@@ -7,7 +7,10 @@ use bytes::Bytes;
 use super::release::{is_worth_a_mark, vacated};
 use crate::JournalErrorKind;
 use crate::operation::identity::Owner;
-use crate::operation::{Closure, Entry, FirstKey, Open, Settled, Snapshot, State, Step};
+use crate::operation::{
+    Author, Entry, Event, EventKind, FirstKey, Open, Record, Snapshot, State, Step,
+};
+use crate::types::runtime::FOREVER;
 
 /// Why an operator's request is refused.
 pub(crate) type Refusal = (JournalErrorKind, String);
@@ -73,6 +76,16 @@ pub(crate) fn retry(found: Option<&Snapshot>) -> Step<()> {
     Step::Write(found.annotated_open(|open| (open.stuck, open.backoff) = (stuck, None)), ())
 }
 
+/// Writes a record as it is, so that its history can take what was done to its row. The revision
+/// stays, so a finding that someone is about to record still holds.
+pub(crate) fn touch(found: Option<&Snapshot>) -> Step<()> {
+    let has_history = |it: &Record| !it.pruned && (!it.is_free() || it.is_queued());
+    match found.filter(|found| has_history(found.record())) {
+        Some(found) => Step::Write(found.entry.clone(), ()),
+        None => Step::Leave(()),
+    }
+}
+
 /// Has the store write a record again, under today's key. Says whether there was one.
 ///
 /// The revision stays, and with it the times, so no reader can tell: a run's next swap, a look-up
@@ -115,11 +128,18 @@ pub(crate) fn free(found: Option<&Snapshot>) -> Step<Result<bool, Refusal>> {
 }
 
 /// Wipes a record's content, and keeps what stops a second effect. Says whether there was one.
-pub(crate) fn erase(found: Option<&Snapshot>) -> Step<bool> {
+pub(crate) fn erase(found: Option<&Snapshot>, by: &Author) -> Step<bool> {
     let Some(found) = found else { return Step::Leave(false) };
-    let is_queued = found.record().is_queued();
-    let erased = found.annotated(|record| {
-        (record.route, record.history) = (None, Vec::new());
+    let entry = erased(found.annotated(|_| ()));
+    let existed = !entry.record.is_free() || entry.record.is_withdrawn();
+    let is_first = existed && entry.record.history.is_empty();
+    Step::Write(entry, existed).noting(is_first.then(|| Event::decision(EventKind::Erased, by)))
+}
+
+pub(super) fn erased(entry: Entry) -> Entry {
+    Entry { payload: Bytes::new(), ..entry }.with(|record| {
+        record.route = None;
+        record.history.retain(|event| event.kind() == EventKind::Erased);
         match &mut record.state {
             State::Applied(it) | State::Rejected(it) | State::Closed(it) => *it = it.erased(),
             State::Open(open) => {
@@ -127,13 +147,11 @@ pub(crate) fn erase(found: Option<&Snapshot>) -> Step<bool> {
                 // A run that is still going must not bring content back.
                 open.store_answer = false;
             }
-            // Or a worker would send and store its row anew.
-            State::Free { .. } if is_queued && !record.pruned => {
-                record.state = State::Closed(Settled::default().closed_as(Closure::Cancelled));
-            }
             State::Free { .. } => {}
         }
-    });
-    let existed = !erased.record.is_free();
-    Step::Write(Entry { payload: Bytes::new(), ..erased }, existed)
+        // Or pruning could let its row be sent after all.
+        if record.is_withdrawn() {
+            record.keep = FOREVER;
+        }
+    })
 }

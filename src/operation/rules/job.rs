@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::begin::{KeyKind, NewRecord, opened};
 use super::claim::{Claimant, close_rejection};
-use super::edit::{Refusal, refuse, set_paused};
+use super::edit::{Refusal, erased, refuse, set_paused, touch};
 use super::quiet::shown_revision;
 use super::resolve::{Finding, resolve};
 use crate::operation::identity::{Caller, Wanted};
@@ -15,6 +15,7 @@ use crate::operation::{
     Closure, Entry, FirstKey, Holder, HolderId, Record, Revision, Settled, Snapshot, State, Step,
     Stuck,
 };
+use crate::types::runtime::FOREVER;
 use crate::{Class, JournalErrorKind, Outcome};
 
 /// A row of the outbox, as far as the journal's rules need it.
@@ -40,6 +41,7 @@ impl QueuedRequest<'_> {
     /// A record of it that is in this state from the start. `before` had the name, and left it free.
     pub(crate) fn record(&self, before: Option<&Snapshot>, state: State) -> Entry {
         let (wanted, before) = (self.wanted, before.map(Snapshot::record));
+        let is_erased = before.is_some_and(Record::is_withdrawn);
         let record = Record {
             revision: Revision::first(),
             class: self.class,
@@ -60,7 +62,8 @@ impl QueuedRequest<'_> {
             state,
             history: before.map(|before| before.history.clone()).unwrap_or_default(),
         };
-        Entry::new(record, Bytes::new())
+        let entry = Entry::new(record, Bytes::new());
+        if is_erased { erased(entry) } else { entry }
     }
 }
 
@@ -77,6 +80,8 @@ pub(crate) fn review(
     }
     let Some(taken) = Snapshot::taken(found) else {
         let is_paused = found.is_some_and(|found| found.record().is_paused());
+        let is_withdrawn = found.is_some_and(|found| found.record().is_withdrawn());
+        let close = is_withdrawn.then_some(Closure::Cancelled).or(close);
         return match close.filter(|&why| why == Closure::Cancelled || !is_paused) {
             Some(why) => {
                 Step::Write(row.record(found, State::Closed(Settled::default().closed_as(why))), ())
@@ -147,16 +152,20 @@ pub(crate) fn account_for(found: Option<&Snapshot>, run: &Claimant, new: &NewRec
     let stuck = |record: &mut Record| {
         record.open_mut().map_or((), |it| it.stuck = Some(Stuck::Unaccounted))
     };
-    Step::Write(entry.with(stuck), true)
+    let is_withdrawn = found.is_some_and(|found| found.record().is_withdrawn());
+    Step::Write(if is_withdrawn { erased(entry) } else { entry }.with(stuck), true)
 }
 
-/// For the name of an unaccounted row. A free record that is tied to a row vouches that the row has
-/// had no effect, and [`erase`](super::erase) would close it.
-pub(crate) fn untie(found: Option<&Snapshot>) -> Step<()> {
-    match found.filter(|found| found.record().is_free() && found.record().is_queued()) {
-        Some(found) => Step::Write(found.annotated(|record| record.row = None), ()),
-        None => Step::Leave(()),
-    }
+/// As [`touch`], but it makes a record if the row has none, which is kept for `keep` from now.
+pub(crate) fn tie(found: Option<&Snapshot>, row: &QueuedRequest, keep: Duration) -> Step<()> {
+    let entry = match touch(found) {
+        Step::Write(entry, ()) => entry,
+        _ if Snapshot::taken(found).is_some() => return Step::Leave(()),
+        _ => row
+            .record(found, State::Free { paused: found.is_some_and(|it| it.record().is_paused()) }),
+    };
+    let keep = found.map_or(keep, |found| found.times.idle().saturating_add(keep)).min(FOREVER);
+    Step::Write(entry.with(|record| record.keep = record.keep.max(keep)), ())
 }
 
 /// For a name that has no row.
@@ -214,16 +223,12 @@ pub(crate) fn set_row_paused(
     paused: bool,
 ) -> Step<Result<(), Refusal>> {
     // A new record would forget how long its derived key has been in use, and so give that up.
-    let is_between_attempts =
-        |record: &Record| record.is_queued() && !record.pruned && !row.unaccounted;
+    let is_between_attempts = |record: &Record| record.is_queued() && !record.pruned;
     match found.map(Snapshot::record) {
         Some(record) if !record.is_free() || record.is_paused() || is_between_attempts(record) => {
             set_paused(found, paused)
         }
-        _ if paused => {
-            let free = row.record(found, State::Free { paused });
-            Step::Write(free.with(|it| it.row = it.row.filter(|_| !row.unaccounted)), Ok(()))
-        }
+        _ if paused => Step::Write(row.record(found, State::Free { paused }), Ok(())),
         _ => Step::Leave(Ok(())),
     }
 }

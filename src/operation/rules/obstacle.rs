@@ -1,7 +1,8 @@
 //! Why an open record is left for a decision.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::credentials::{Secrets, lacks_secrets};
 use super::repeat::Repeat;
 use crate::operation::identity::{Caller, Foreign};
-use crate::operation::{Open, Record, Snapshot, StoredBody, Stuck, Times};
+use crate::operation::{Generation, Open, Record, Snapshot, StoredBody, Stuck, Times};
 use crate::types::base::Base;
 use crate::{Class, Contract, Error, ErrorKind};
 
@@ -137,6 +138,23 @@ pub(crate) struct Resumer {
     /// For a record that does not hold its own.
     pub(crate) attempt_timeout: Duration,
     pub(crate) secrets: HeaderMap,
+    pub(crate) unowned: Unowned,
+}
+
+/// The open records that recovery last found not to be its client's. A credentials callback shows
+/// that only to a run, and the record is left unchanged for its own client.
+#[derive(Clone, Default)]
+pub(crate) struct Unowned(Arc<Mutex<HashSet<Generation>>>);
+
+impl Unowned {
+    pub(crate) fn set(&self, record: &Record, is_unowned: bool) {
+        let (mut all, one) = (self.lock(), record.revision.generation);
+        _ = if is_unowned { all.insert(one) } else { all.remove(&one) };
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashSet<Generation>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// How much longer `resume` would send it. Without a client, the record is judged by itself.
@@ -154,9 +172,10 @@ pub(crate) fn resumable_for(
     let lacks_secrets = resumer.is_some_and(|resumer| {
         lacks_secrets(record, open, Secrets { headers: &resumer.secrets, query: &[] })
     });
-    // A callback shows its mode only to a run.
-    let foreign = resumer.and_then(|resumer| resumer.caller.owns(record).err());
-    let is_foreign = foreign.is_some_and(|why| why != Foreign::ModeUnknown);
+    let is_foreign = resumer.is_some_and(|resumer| match resumer.caller.owns(record) {
+        Err(Foreign::ModeUnknown) => resumer.unowned.lock().contains(&record.revision.generation),
+        owns => owns.is_err(),
+    });
     if is_foreign && head.as_ref().err() != Some(&Obstacle::OtherBase) {
         return Err(if lacks_secrets { Obstacle::OwnCredentials } else { Obstacle::OtherAccount });
     }

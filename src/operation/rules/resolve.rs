@@ -1,6 +1,5 @@
 //! Settling a record by what a person or a look-up found at the server.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,7 +7,7 @@ use bytes::Bytes;
 use super::edit::{Refusal, refuse, require_open};
 use super::quiet::{shown_revision, time_until_quiet};
 use super::release::{vacated, with_strays};
-use crate::operation::{Entry, Event, EventKind, Open, Revision, Snapshot, State, Step};
+use crate::operation::{Author, Entry, Event, EventKind, Open, Revision, Snapshot, State, Step};
 use crate::types::response::Answer;
 use crate::{Contract, JournalErrorKind, Outcome};
 
@@ -47,7 +46,7 @@ impl Finding {
     }
 
     /// For the history.
-    pub(crate) fn event(&self, by: &Option<Arc<str>>) -> Event {
+    pub(crate) fn event(&self, by: &Author) -> Event {
         Event::decision(EventKind::Resolved, by).finding(self.outcome, &self.note)
     }
 

@@ -91,6 +91,11 @@ pub(crate) trait Table: Send + Sync {
     /// The journal that the origin is bound to.
     fn journal_of(&self, origin: &str) -> TableFuture<'_, Option<String>>;
 
+    /// Whether it is a file that has none of an app's tables, and has never had a row.
+    fn is_unused(&self) -> TableFuture<'_, bool> {
+        Box::pin(async { Ok(false) })
+    }
+
     /// Clears the files of what has been deleted, as far as the app's readers allow.
     fn scrub(&self) -> TableFuture<'_, ()> {
         Box::pin(async { Ok(()) })

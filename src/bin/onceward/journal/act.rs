@@ -9,7 +9,7 @@ use onceward::{Action, Admin, JournalErrorKind};
 use serde_json::json;
 
 use super::choose::FilterArgs;
-use super::stores::{StoreArgs, Who};
+use super::stores::{StoreArgs, WhoAndWhy};
 use super::{json, operations};
 use crate::args::UsageError;
 use crate::output;
@@ -23,7 +23,7 @@ pub struct Act {
     pub stores: StoreArgs,
 
     #[command(flatten)]
-    who: Who,
+    who: WhoAndWhy,
 
     #[command(flatten)]
     filter: FilterArgs,
@@ -44,7 +44,11 @@ pub struct Act {
 
 impl Act {
     pub async fn run(self, action: Action) -> anyhow::Result<ExitCode> {
-        let admin = self.who.acts(&self.stores.viewer().await?);
+        self.run_with(&self.stores.viewer().await?, action).await
+    }
+
+    pub async fn run_with(&self, admin: &Admin, action: Action) -> anyhow::Result<ExitCode> {
+        let admin = self.who.acts(admin);
         match &self.name {
             Some(name) => self.on_one(&admin, action, name).await,
             None => self.on_all(&admin, action).await,

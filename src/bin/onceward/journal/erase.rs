@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::choose::Within;
 use super::operations;
-use super::stores::StoreArgs;
+use super::stores::{StoreArgs, WhoAndWhy};
 use crate::args::UsageError;
 use crate::output;
 
@@ -14,10 +14,13 @@ use crate::output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 An open operation can then no longer be sent, only resolved, and a row that is unsent is cancelled.
-Exits with 1 if the journal serves an outbox that --outbox did not give.")]
+Exits with 1 if an outbox that --outbox did not give may hold more.")]
 pub struct Erase {
     #[command(flatten)]
     stores: StoreArgs,
+
+    #[command(flatten)]
+    who: WhoAndWhy,
 
     #[command(flatten)]
     within: Within,
@@ -33,7 +36,7 @@ pub struct Erase {
 
 impl Erase {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let admin = self.stores.admin().await?;
+        let admin = self.who.acts(&self.stores.admin().await?);
         let erased = match (&self.name, &self.within.scope) {
             (Some(name), _) => {
                 admin.erase(&self.within.find_one(&admin, name).await?[0]).await?.into()
@@ -46,10 +49,6 @@ impl Erase {
         };
         self.stores
             .report(json!({ "erased": erased }), format_args!("Erased {}.", operations(erased)))?;
-        anyhow::ensure!(
-            !admin.lacks_outbox().await?,
-            "this did not reach the outbox's rows or onceward_outcomes, and a queued row may still be sent; run it again with --outbox"
-        );
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::choose::Within;
 use super::json;
-use super::stores::{StoreArgs, Who};
+use super::stores::{StoreArgs, WhoAndWhy};
 use crate::args::UsageError;
 
 /// Free a settled name, so that a call under it is sent again
@@ -18,7 +18,7 @@ pub struct Free {
     stores: StoreArgs,
 
     #[command(flatten)]
-    who: Who,
+    who: WhoAndWhy,
 
     #[command(flatten)]
     within: Within,

@@ -13,7 +13,7 @@ use super::choose::{self, Within};
 use super::list::List;
 use super::resolve::Resolve;
 use super::show::Show;
-use super::stores::StoreArgs;
+use super::stores::{StoreArgs, WhoAndWhy};
 use super::{counted, json};
 use crate::args::UsageError;
 
@@ -30,7 +30,15 @@ pub enum Command {
     #[command(after_help = "Exits with 1 if nothing was stopped.")]
     Cancel(Act),
     /// Delete a row that is unreadable or unheard, or whose name is another request's
-    Discard(Act),
+    Discard {
+        #[command(flatten)]
+        act: Act,
+
+        /// The id of an encryption key that is lost for good. The rows that it sealed can then be
+        /// discarded, unless a running worker has it
+        #[arg(long, value_name = "ID")]
+        lost_key: Option<String>,
+    },
     Reschedule(Reschedule),
     Rebind(Rebind),
 }
@@ -43,7 +51,7 @@ impl Command {
             | Self::Resolve(Resolve { stores, .. })
             | Self::Retry(Act { stores, .. })
             | Self::Cancel(Act { stores, .. })
-            | Self::Discard(Act { stores, .. })
+            | Self::Discard { act: Act { stores, .. }, .. }
             | Self::Reschedule(Reschedule { stores, .. })
             | Self::Rebind(Rebind { stores, .. }) => stores,
         };
@@ -54,7 +62,11 @@ impl Command {
             Self::Resolve(command) => command.run().await,
             Self::Retry(command) => command.run(Action::Retry).await,
             Self::Cancel(command) => command.run(Action::Cancel).await,
-            Self::Discard(command) => command.run(Action::Discard).await,
+            Self::Discard { act, lost_key } => {
+                let admin = act.stores.admin().await?;
+                let admin = lost_key.map(|id| admin.with_lost_key(id)).unwrap_or(admin);
+                act.run_with(&admin, Action::Discard).await
+            }
             Self::Reschedule(command) => command.run().await,
             Self::Rebind(command) => command.run().await,
         }
@@ -66,6 +78,9 @@ impl Command {
 pub struct Reschedule {
     #[command(flatten)]
     stores: StoreArgs,
+
+    #[command(flatten)]
+    who: WhoAndWhy,
 
     #[command(flatten)]
     within: Within,
@@ -80,7 +95,7 @@ pub struct Reschedule {
 
 impl Reschedule {
     async fn run(self) -> anyhow::Result<ExitCode> {
-        let admin = self.stores.admin().await?;
+        let admin = self.who.acts(&self.stores.admin().await?);
         let found = self.within.find_one(&admin, &self.name).await?;
         // Or a twin would send it at the old time.
         for operation in &found {

@@ -104,6 +104,22 @@ impl Who {
     }
 }
 
+#[derive(Debug, clap::Args)]
+pub struct WhoAndWhy {
+    #[command(flatten)]
+    who: Who,
+
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+}
+
+impl WhoAndWhy {
+    pub fn acts(&self, admin: &Admin) -> Admin {
+        self.who.acts(admin).with_note(self.note.as_deref().unwrap_or_default())
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum IfMissing {
     Fail,

@@ -238,10 +238,10 @@ fn only_a_rejection_can_be_forgotten() {
 
 #[test]
 fn erasing_wipes_the_content_and_keeps_what_stops_a_second_effect() {
-    assert!(!left(erase(None)));
+    assert!(!left(erase(None, &Default::default())));
     for found in [opened(&charge()).0, settled(&charge(), Applied), settled(&charge(), NotApplied)]
     {
-        let (erased, existed) = written(erase(Some(&found)));
+        let (erased, existed) = written(erase(Some(&found), &Default::default()));
         let (old, new) = (found.record(), erased.record());
         assert!(existed && erased.entry.payload.is_empty() && new.route.is_none());
         assert!(new.open().is_none_or(|new| new.request.is_none() && !new.store_answer));

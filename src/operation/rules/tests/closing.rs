@@ -53,7 +53,10 @@ fn nothing_takes_over_a_closed_name() {
     assert!(matches!(claimed("1"), Admission::Settled));
     assert!(matches!(claimed("2"), Admission::Denied(ErrorKind::Mismatch, NotApplied)));
     assert_eq!(left(forget(Some(&closed))).unwrap_err().0, JournalErrorKind::WrongState);
-    assert_eq!(closure(&closed.after(erase)), Some(Closure::Cancelled));
+    assert_eq!(
+        closure(&closed.after(|it| erase(it, &Default::default()))),
+        Some(Closure::Cancelled)
+    );
 }
 
 #[test]

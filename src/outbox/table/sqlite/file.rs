@@ -52,7 +52,6 @@ pub(super) struct File {
     identity: Option<(u64, u64)>,
     /// That of the schema in which all our triggers were last seen.
     checked_schema: Option<i32>,
-    warned_of_no_use: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,8 +82,7 @@ impl File {
         }
         db::sqlite::prepare::<BoxError>(&connection, &FORMAT, opening)?;
         let identity = identity(&path);
-        let mut file =
-            Self { connection, path, identity, checked_schema: None, warned_of_no_use: false };
+        let mut file = Self { connection, path, identity, checked_schema: None };
         if !matches!(opening, Opening::AsIs) {
             file.restore_triggers()?;
         }
@@ -118,17 +116,8 @@ impl File {
         Ok(())
     }
 
-    /// A worker may start before its app, so this can be no error.
-    pub(super) fn warn_if_unused(&mut self) -> rusqlite::Result<()> {
-        if !std::mem::replace(&mut self.warned_of_no_use, true)
-            && number(&self.connection, HAS_BEEN_USED)? == 0
-        {
-            tracing::warn!(
-                "{:?} has none of an app's tables, and has never had a row; is it the right file?",
-                self.path
-            );
-        }
-        Ok(())
+    pub(super) fn is_unused(&mut self) -> rusqlite::Result<bool> {
+        Ok(number(&self.connection, HAS_BEEN_USED)? == 0)
     }
 
     pub(super) fn write<T>(

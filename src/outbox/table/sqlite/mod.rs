@@ -84,7 +84,6 @@ impl Table for SqliteTable {
         let (origin, [from, to]) = (escape(origin).into_owned(), Lane::bounds(scope));
         self.run(move |file| {
             file.restore_triggers()?;
-            file.warn_if_unused()?;
             let snapshot = file.connection.transaction()?;
             let lane = |row: &Row<'_>| Lane::parse(&row.text(0).unwrap_or_default());
             Ok(Polled {
@@ -239,6 +238,10 @@ impl Table for SqliteTable {
     fn journal_of(&self, origin: &str) -> TableFuture<'_, Option<String>> {
         let origin = escape(origin).into_owned();
         self.run(move |file| journal_of(&file.connection, &origin))
+    }
+
+    fn is_unused(&self) -> TableFuture<'_, bool> {
+        self.run(File::is_unused)
     }
 
     fn scrub(&self) -> TableFuture<'_, ()> {
