@@ -139,7 +139,10 @@ fn sources(filter: &Filter, outbox: Option<&Outbox>) -> Vec<Source> {
             // A row that a person has settled is marked as stuck until a worker takes it.
             sources.extend((filter.state == Some(Waiting)).then(|| rows(outbox, Some(Stuck))));
         }
-        sources.push(records(Stage::Open, Order::OldestFirst));
+        // Only a row is in one of these.
+        if !matches!(filter.state, Some(Queued | Unheard)) {
+            sources.push(records(Stage::Open, Order::OldestFirst));
+        }
     }
     if OperationState::ALL.iter().any(|&state| state.has_ended() && filter.admits(state)) {
         sources
