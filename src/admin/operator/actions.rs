@@ -160,8 +160,9 @@ impl Admin {
                 };
                 Err(operation.error(WrongState, why))
             }
-            (Action::Pause, Some(row)) => row.pause(self).await,
-            (Action::Unpause, Some(row)) => row.unpause(self).await,
+            (Action::Pause | Action::Unpause, Some(row)) => {
+                row.set_paused(self, action == Action::Pause).await
+            }
             (Action::Pause | Action::Unpause, None) => {
                 self.set_paused(&operation.id, action == Action::Pause).await
             }

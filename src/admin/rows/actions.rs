@@ -93,14 +93,16 @@ impl OutboxRow {
     }
 
     /// It need not have been tried yet.
-    pub(in crate::admin) async fn pause(&self, journal: &Admin) -> Result<(), JournalError> {
-        self.job(journal).await?.1.set_paused(&journal.store, true, &journal.by).await
-    }
-
-    pub(in crate::admin) async fn unpause(&self, journal: &Admin) -> Result<(), JournalError> {
+    pub(in crate::admin) async fn set_paused(
+        &self,
+        journal: &Admin,
+        paused: bool,
+    ) -> Result<(), JournalError> {
         let (stores, job) = self.job(journal).await?;
-        job.set_paused(&journal.store, false, &journal.by).await?;
-        stores.announce(&self.stored.name).await;
+        job.set_paused(&journal.store, paused, &journal.by).await?;
+        if !paused {
+            stores.announce(&self.stored.name).await;
+        }
         Ok(())
     }
 
