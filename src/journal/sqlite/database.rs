@@ -84,8 +84,8 @@ impl Database {
         Ok(database)
     }
 
-    /// Does all of `work` or, unless the error is [`SqliteError::Commit`], none of it. After a
-    /// success, what it wrote is in the files that the journal's path names.
+    /// Does all of `work` or, unless the error is [`SqliteError::Commit`], none of it. A synced
+    /// write that succeeds is in the files that the journal's path names.
     pub(super) fn transact<T>(
         &mut self,
         access: Access,
@@ -99,7 +99,7 @@ impl Database {
         let must_sync = (changed && access == Access::Write(Durability::Synced))
             || (reported && self.log.others_unsynced);
         let synced = if must_sync { self.log.sync() } else { Ok(()) };
-        if !changed {
+        if !(changed && must_sync) {
             return synced.map(|()| output);
         }
         let kept = synced.and_then(|()| self.verify()).and_then(|()| self.files.verify_log());

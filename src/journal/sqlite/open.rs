@@ -80,6 +80,8 @@ pub(super) fn connect(
     }
     // A migration needs temporary files, and other work must leave no content in one.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")?;
+    // A commit that splits a page walks the whole cache, and a checkpoint holds up every call.
+    connection.execute_batch("PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 4096")?;
     // SQLite opens the log at the first read.
     connection.query_row("PRAGMA user_version", [], |_| Ok(()))?;
     Ok((connection, lock))

@@ -58,11 +58,18 @@ macro_rules! listing {
 const BY_STAGE: [&str; 2] = listing!("INDEXED BY onceward_by_stage WHERE true");
 const BY_ORIGIN: [&str; 2] =
     listing!("INDEXED BY onceward_by_origin WHERE stage <> 'open' AND origin = :origin");
-const BY_SCOPE: [&str; 2] =
-    listing!("INDEXED BY onceward_by_scope WHERE stage <> 'open' AND scope = :scope");
+const BY_SCOPE: [&str; 2] = listing!(
+    "INDEXED BY onceward_by_scope WHERE stage <> 'open' AND scope <> '' AND scope = :scope"
+);
 const BY_NAME_OR_KEY: [&str; 2] = listing!(
-    "NOT INDEXED WHERE id IN (SELECT id FROM onceward_records WHERE name = :name
-         UNION ALL SELECT id FROM onceward_records WHERE key = :name AND key <> name)"
+    "NOT INDEXED WHERE id IN (
+         WITH RECURSIVE runs (run) AS (
+             SELECT min(id) >> 10 FROM onceward_records
+             UNION ALL SELECT (SELECT min(id) FROM onceward_records WHERE id >= (run + 1) << 10) >> 10
+             FROM runs WHERE run NOT NULL)
+         SELECT id FROM onceward_records WHERE name = :name
+         UNION ALL SELECT id FROM runs CROSS JOIN onceward_records INDEXED BY onceward_by_key
+         WHERE id >> 10 = run AND key = :name AND key <> name)"
 );
 
 /// As a listing, but gives a record only where it is due. One in 64 of the other rows comes too, by
@@ -199,7 +206,7 @@ impl<'a> Tables<'a> {
         let Filter { stage, origin, scope, name_or_key, order, .. } = filter;
         let select = match (stage, origin, scope.as_deref()) {
             _ if name_or_key.is_some() => BY_NAME_OR_KEY,
-            (Stage::Open, ..) | (_, None, None) => BY_STAGE,
+            (Stage::Open, ..) | (_, None, None | Some("")) => BY_STAGE,
             (_, Some(_), None | Some("")) => BY_ORIGIN,
             (_, _, Some(_)) => BY_SCOPE,
         };
