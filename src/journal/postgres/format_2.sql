@@ -15,14 +15,17 @@ ALTER TABLE onceward_records
 CREATE INDEX onceward_records_ended ON onceward_records (tombstone, updated) WHERE settled;
 
 -- Step: index them by name and key
-CREATE INDEX onceward_records_by_name ON onceward_records (left(name, 100) COLLATE "C");
-CREATE INDEX onceward_records_by_key ON onceward_records (left(key, 100) COLLATE "C");
+CREATE INDEX onceward_records_by_name ON onceward_records (left(name, 100) COLLATE "C")
+    WHERE settled;
+CREATE INDEX onceward_records_by_key ON onceward_records (left(key, 100) COLLATE "C")
+    WHERE settled AND key <> name;
 
 -- Step: index them by origin and scope
 CREATE INDEX onceward_records_by_origin
     ON onceward_records (left(origin, 100) COLLATE "C", tombstone, updated) WHERE settled;
 CREATE INDEX onceward_records_by_scope
-    ON onceward_records (left(scope, 100) COLLATE "C", tombstone, updated) WHERE settled;
+    ON onceward_records (left(scope, 100) COLLATE "C", tombstone, updated)
+    WHERE settled AND scope <> '';
 ANALYZE onceward_records;
 
 -- Step: give the journal an id

@@ -27,9 +27,10 @@ const LIST: &str = r#"
         AND CASE WHEN $3 THEN since <= $4 AND (since < $4 OR generation < $5)
             ELSE since >= $4 AND (since > $4 OR generation > $5) END
         AND ($6 IS NULL OR left(origin, 100) COLLATE "C" = left($6, 100) AND origin || '' = $6)
-        AND ($7 IS NULL OR left(scope, 100) COLLATE "C" = left($7, 100) AND scope || '' = $7)
+        AND ($7 IS NULL OR left(scope, 100) COLLATE "C" = left($7, 100) AND scope || '' = $7
+            AND ($7 = '' OR scope <> ''))
         AND ($8 IS NULL OR left(name, 100) COLLATE "C" = left($8, 100) AND name = $8
-            OR left(key, 100) COLLATE "C" = left($8, 100) AND key = $8)
+            OR left(key, 100) COLLATE "C" = left($8, 100) AND key = $8 AND key <> name)
     ORDER BY CASE WHEN $3 THEN since END DESC, CASE WHEN $3 THEN generation END DESC,
         since, generation
     LIMIT $9"#;

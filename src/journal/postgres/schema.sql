@@ -27,13 +27,17 @@ CREATE TABLE onceward_records (
 
 CREATE INDEX onceward_records_open ON onceward_records (created) WHERE NOT settled;
 CREATE INDEX onceward_records_ended ON onceward_records (tombstone, updated) WHERE settled;
+-- These serve operators. They leave out open records, which are few, so that a claim pays for none.
 -- An entry of an index has a limit on its size, which names and keys do not have.
-CREATE INDEX onceward_records_by_name ON onceward_records (left(name, 100) COLLATE "C");
-CREATE INDEX onceward_records_by_key ON onceward_records (left(key, 100) COLLATE "C");
+CREATE INDEX onceward_records_by_name ON onceward_records (left(name, 100) COLLATE "C")
+    WHERE settled;
+CREATE INDEX onceward_records_by_key ON onceward_records (left(key, 100) COLLATE "C")
+    WHERE settled AND key <> name;
 CREATE INDEX onceward_records_by_origin
     ON onceward_records (left(origin, 100) COLLATE "C", tombstone, updated) WHERE settled;
 CREATE INDEX onceward_records_by_scope
-    ON onceward_records (left(scope, 100) COLLATE "C", tombstone, updated) WHERE settled;
+    ON onceward_records (left(scope, 100) COLLATE "C", tombstone, updated)
+    WHERE settled AND scope <> '';
 
 -- ANALYZE would copy samples of requests and answers into pg_statistic.
 ALTER TABLE onceward_records
