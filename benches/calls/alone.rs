@@ -8,8 +8,8 @@ use crate::contenders::{getters, hand_made_poster, keyed_poster, plain_poster};
 use crate::server;
 use crate::support::scratch;
 
-const USAGE: &str = "usage: alone plain-get|get|plain|memory|sqlite|postgres|hand-made CALLERS CALLS \
-    [SERVER_MS]";
+const USAGE: &str = "usage: alone plain-get|get|plain|memory|sqlite|postgres|hand-made|outbox \
+    CALLERS CALLS [SERVER_MS]";
 
 pub async fn run(words: &[&str]) {
     let number = |place: usize| words.get(place).map(|word| word.parse::<usize>().expect(USAGE));
@@ -30,6 +30,8 @@ pub async fn run(words: &[&str]) {
             let Some(schema) = crate::postgres::Schema::create("").await else { return };
             keyed_poster("", &url, schema.journal)
         }
+        #[cfg(feature = "postgres")]
+        "outbox" => return crate::outbox::alone(&url, calls).await,
         _ => panic!("{USAGE}"),
     };
     let started = Instant::now();

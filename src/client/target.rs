@@ -37,11 +37,10 @@ impl Target {
                 Self::parse(&[base.url.as_str(), path].concat(), Some(base))
             }
             Some(base) => {
-                let stem = base.url.as_str().trim_end_matches('/');
-                Self::parse(
-                    &[stem, "/", path.strip_prefix('/').unwrap_or(path)].concat(),
-                    Some(base),
-                )
+                // With `/.` before it, a path that begins with `//` is not taken for a host.
+                let stem = base.url.path().trim_end_matches('/');
+                let path = ["/.", stem, "/", path.strip_prefix('/').unwrap_or(path)].concat();
+                Self::parse(&path, Some(base))
             }
             None => Err(BadRequest::new(
                 "this client has no base URL, so the URL must begin with http:// or https://",
@@ -54,8 +53,9 @@ impl Target {
         if text.bytes().any(|byte| byte.is_ascii_control()) {
             return Err(BadRequest::new("the URL holds a line break or other control character"));
         }
-        let mut url =
-            Url::parse(text).map_err(|error| BadRequest::new(format!("bad URL: {error}")))?;
+        let relative_to = base.filter(|_| text.starts_with('/')).map(|base| &base.url);
+        let parsed = Url::options().base_url(relative_to).parse(text);
+        let mut url = parsed.map_err(|error| BadRequest::new(format!("bad URL: {error}")))?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(BadRequest::new("a URL may not hold a user or password; use basic_auth"));
         }
@@ -110,4 +110,31 @@ pub(super) fn is_absolute(text: &str) -> bool {
 /// A colon alone is no sign: `things:search` is a path.
 fn has_other_scheme(text: &str) -> bool {
     !text.starts_with('/') && text.split_once("://").is_some_and(|(s, _)| !s.contains(['/', '?']))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn a_path_goes_where_it_would_if_written_after_the_base(
+            base in "https://api\\.example(/v1|/v1/|//|/a//b|)",
+            path in r"[/\\a.@:?# ]{1,8}",
+        ) {
+            prop_assume!(!path.starts_with('?') && !has_other_scheme(&path));
+            let rest = path.strip_prefix('/').unwrap_or(&path);
+            let mut expected = Url::parse(&format!("{}/{rest}", base.trim_end_matches('/')))?;
+            expected.set_fragment(None);
+
+            let found = Target::resolve(Some(&Target::base(&base)?), &path)?;
+
+            prop_assert_eq!(found.url, expected);
+            prop_assert_eq!(&*found.origin, "https://api.example");
+        }
+    }
 }

@@ -70,7 +70,8 @@ impl Roles {
 
     pub(crate) fn is_account(&self, name: &HeaderName, value: &HeaderValue) -> bool {
         self.declares_account(name)
-            || (names_a_party(name.as_str())
+            || (!value.is_sensitive()
+                && names_a_party(name.as_str())
                 && !lists(&self.plain_headers, name.as_str())
                 && !self.is_secret(name, value))
     }

@@ -1,5 +1,6 @@
 //! One request on the wire, and what its reply means.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -96,8 +97,10 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
     ) -> Tried<T::Body> {
         let Outgoing { request, plain, limits, began, uses_callback_token, joined, derived_key } =
             outgoing;
-        let sent = send_within(&self.transport, &self.runtime, request, limits);
-        let sent = self.lifecycle.before(Phase::Stopped, sent).await;
+        let sent = {
+            let sending = pin!(send_within(&self.transport, &self.runtime, request, limits));
+            self.lifecycle.before(Phase::Stopped, sending).await
+        };
         let (mut head, limit) = match sent.unwrap_or_else(|| Err(SendError::Broken(cut_off()))) {
             Ok(head) => head,
             Err(SendError::NotSent(failure)) => {
@@ -181,8 +184,11 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         }
         let permits = (is_success && run.role == Role::Worker).then_some(&self.large_replies);
         let mut buffer = BodyBuffer::default();
-        let read = self.runtime.within(limit, buffer.fill(&mut head.body, cap, permits));
-        let failure = match self.lifecycle.before(Phase::Stopped, read).await {
+        let read = {
+            let filling = pin!(buffer.fill(&mut head.body, cap, permits));
+            self.lifecycle.before(Phase::Stopped, pin!(self.runtime.within(limit, filling))).await
+        };
+        let failure = match read {
             Some(Some(read)) => read.err(),
             Some(None) => Some(Fault::Timeout.into()),
             None => Some(cut_off()),

@@ -1,5 +1,6 @@
 //! One name's record, as one run sees it. Every access has a time limit.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use crate::journal::{Durability, SharedStore};
@@ -45,7 +46,7 @@ impl<'a, R: Runtime> Handle<'a, R> {
         durability: Durability,
         rule: impl Fn(Option<&Snapshot>) -> Step<T> + Send + Sync,
     ) -> Result<T, JournalError> {
-        let applied = self.store.apply(self.id, &mut self.seen, durability, rule);
+        let applied = pin!(self.store.apply(self.id, &mut self.seen, durability, rule));
         self.runtime.within(limit, applied).await.unwrap_or_else(|| Err(write_too_slow()))
     }
 

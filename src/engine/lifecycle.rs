@@ -1,6 +1,6 @@
 //! Shutting down: telling runs to stop, and knowing when they have.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
@@ -42,10 +42,14 @@ impl Lifecycle {
         self.until(|| self.is_stopping()).await;
     }
 
-    /// The future's output, or `None` if `phase` comes first.
-    pub(super) async fn before<F: Future>(&self, phase: Phase, future: F) -> Option<F::Output> {
+    /// The future's output, or `None` if `phase` comes first. It is pinned, so that it is not copied.
+    pub(super) async fn before<F: Future>(
+        &self,
+        phase: Phase,
+        future: Pin<&mut F>,
+    ) -> Option<F::Output> {
         let reached = self.until(|| self.phase.load(SeqCst) >= phase as u8);
-        match select(pin!(future), pin!(reached)).await {
+        match select(future, pin!(reached)).await {
             Either::Left((output, _)) => Some(output),
             Either::Right(_) => None,
         }

@@ -1,6 +1,7 @@
 //! Asking the user's look-up what became of an operation that would otherwise stay unknown.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -123,7 +124,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let (callback, name) = (self.settings.look_up.as_ref()?, operation.id.name.clone());
         let asked = AssertUnwindSafe(async { callback(operation).await }).catch_unwind();
         let asked = self.runtime.within(time_left.min(self.settings.policy.attempt_timeout), asked);
-        let (why, cause) = match self.lifecycle.before(Phase::Stopped, asked).await? {
+        let (why, cause) = match self.lifecycle.before(Phase::Stopped, pin!(asked)).await? {
             Some(Ok(Ok(finding))) => return Some(finding.ok_or("it could not tell")),
             Some(Ok(Err(error))) => ("it failed", Some(error.to_string())),
             Some(Err(_)) => ("it panicked", None),

@@ -26,6 +26,7 @@ mod trace;
 mod waiting;
 mod watch;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,7 +102,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let run = prepare::prepare(call, &self.settings, started);
         watch.follow(&run);
         let span = trace::call_span(&run);
-        let ending = self.finish(&run).instrument(span.clone()).await;
+        let ending = pin!(self.finish(&run)).instrument(span.clone()).await;
         let result = ending.as_ref().map(|finished| &finished.response);
         trace::record_end(&span, result);
         watch.end(result);

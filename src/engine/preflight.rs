@@ -91,16 +91,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
             if !run.secrets.query.is_empty() {
                 fill_query(&mut request.url, &run.secrets.query);
             }
-            if !secrets.headers.is_empty() {
-                let mut headers = secrets.headers.into_owned();
-                // What was no secret when the request was stored may be another account's token.
-                for name in plain.head.headers.keys() {
-                    if headers.get(name) == run.secrets.headers.get(name) {
-                        headers.remove(name);
-                    }
-                }
-                request.headers.extend(headers);
-            }
+            secrets.add_headers(&mut request.headers, run);
             if !secrets.query.is_empty() {
                 request.url.query_pairs_mut().extend_pairs(secrets.query);
             }
@@ -306,6 +297,19 @@ impl<'a> Secrets<'a> {
     fn fixed(run: &'a Run) -> Self {
         let headers = Cow::Borrowed(&*run.secrets.headers);
         Self { headers, query: Vec::new(), own_token: None, all_from_callback: false }
+    }
+
+    fn add_headers(&self, headers: &mut HeaderMap, run: &Run) {
+        for name in self.headers.keys() {
+            if headers.contains_key(name) {
+                // What was no secret when the request was stored may be another account's token.
+                if self.headers.get(name) == run.secrets.headers.get(name) {
+                    continue;
+                }
+                headers.remove(name);
+            }
+            self.headers.get_all(name).iter().for_each(|it| _ = headers.append(name, it.clone()));
+        }
     }
 
     /// The callback's headers replace all others, but for the request's own `Authorization`.

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName};
 
 use super::call::{Call, Options, check_name};
 use super::run::{Problem, Recorded, Run, RunSecrets, Subject};
 use super::settings::Settings;
-use crate::contract::{KeyTerms, check_key};
+use crate::contract::{KeyScheme, KeyTerms, check_key};
 use crate::operation::RecordId;
 use crate::operation::identity::{
-    Comparison, Source, Wanted, derived_key, looks_random, random_key,
+    Caller, Comparison, Source, Wanted, derived_key, looks_random, random_key,
 };
 use crate::operation::rules::{KeyKind, NewRecord, Role};
 use crate::types::body::Body;
@@ -51,30 +51,11 @@ pub(super) fn prepare(call: Call, settings: &Settings, started: Moment) -> Run<'
 
     // Taken before our key goes in, since that differs between calls for one operation.
     let defaults = Defaults::of(settings, &origin, &options);
-    let wanted = is_recorded.then(|| {
-        let mut headers = request.headers.clone();
-        defaults.fill_in(&mut headers, &settings.defaults, &HeaderMap::new());
-        let parts =
-            (request.method.clone(), request.url.clone(), headers.into(), request.body.clone());
-        let leeway =
-            (std::mem::take(&mut options.ignored), std::mem::take(&mut options.old_spelling));
-        let mut wanted = Wanted::new(
-            parts,
-            leeway,
-            Comparison::new(&contract.roles, scheme.map(|it| &it.place)),
-        );
-        wanted.as_queued = options.job.map(|job| job.fingerprint);
-        let caller = settings.caller(
-            &origin,
-            (Arc::clone(&wanted.headers), Some(&wanted.url)),
-            wanted.today.clone(),
-        );
-        (wanted, caller)
-    });
-    let secrets = split_secrets(&mut request, terms.key.as_ref(), &defaults, &origin);
+    let identity = is_recorded.then(|| identify(&request, &mut options, &defaults, scheme));
+    let secrets = split_secrets(&mut request, terms.key.as_ref(), &defaults);
 
     let derived = || {
-        let ((wanted, caller), name) = wanted.as_ref().zip(options.name.as_ref())?;
+        let ((wanted, caller), name) = identity.as_ref().zip(options.name.as_ref())?;
         let credential = caller.credential.filter(|_| !settings.random_keys)?;
         derived_key(credential, (&scope, name), wanted.fingerprint)
     };
@@ -92,47 +73,33 @@ pub(super) fn prepare(call: Call, settings: &Settings, started: Moment) -> Run<'
     });
     let (request, name) = (SharedRequest::from(request), own_name.clone().or_else(|| key.clone()));
 
-    let recorded = wanted.zip(name.clone()).map(|((wanted, caller), name)| {
-        let overrides_callback = secrets.callback.is_some() && secrets.own.contains(&AUTHORIZATION);
-        if secrets.callback.is_none() || overrides_callback {
-            _ = caller.mode.set(contract.mode_of(&secrets.headers));
-        }
-        let differs =
-            |name| !secrets.headers.get_all(name).iter().eq(settings.secrets.get_all(name));
-        // A token in place of the client's may be anyone's, whatever account the client declares.
-        let overrides =
-            secrets.own.iter().any(|name| settings.secrets.contains_key(name) && differs(name));
-        let caller =
-            if overrides || overrides_callback { caller.without_account() } else { caller };
-        let is_drawn = |key: &str| options.from_sdk || looks_random(key);
+    let recorded = identity.zip(name.clone()).map(|((wanted, caller), name)| {
         let new = NewRecord {
             wanted,
             request: request.clone(),
             class,
             named: own_name.is_some(),
-            disposable_name: options.name.is_none()
-                && options.key.is_none()
-                && own_name.as_deref().is_some_and(is_drawn),
+            disposable_name: own_name.as_deref().is_some_and(|it| is_disposable(it, &options)),
             key: key.clone(),
             key_kind,
             key_terms: terms.key.clone(),
             store_body: storage.request_body,
-            has_own_secrets: secrets.own.iter().any(differs) || !secrets.query.is_empty(),
+            has_own_secrets: secrets.unlike(settings).next().is_some() || !secrets.query.is_empty(),
             has_fixed_credential: secrets.callback.is_none(),
         };
         Box::new(Recorded {
             id: RecordId { origin: origin.clone(), scope: scope.clone(), name },
             subject: Subject::Request(new),
-            caller,
+            caller: secrets.qualify(caller, &defaults),
             queued_in: options.job.and_then(|job| job.mode),
             store_answer: storage.answer,
         })
     });
-    let base = &*settings.base;
+    let (base, head) = (&*settings.base, &request.head);
     let template = options.route.map(|template| base.hide(&template).into());
     let route = match &template {
-        Some(template) => [request.head.method.as_str(), Arc::as_ref(template)].join(" ").into(),
-        None => base.hide_in_route(terms.route(&request.head.method, request.head.url.path())),
+        Some(template) => [head.method.as_str(), Arc::as_ref(template)].join(" ").into(),
+        None => base.hide_in_route(terms.route(&head.method, head.url.path())),
     };
     Run {
         role: if options.remember_refusal { Role::RememberingCall } else { Role::Call },
@@ -161,6 +128,48 @@ pub(super) fn prepare(call: Call, settings: &Settings, started: Moment) -> Run<'
     }
 }
 
+/// What a request asks for, and for whom.
+fn identify(
+    request: &Request,
+    options: &mut Options,
+    defaults: &Defaults,
+    scheme: Option<&KeyScheme>,
+) -> (Wanted, Caller) {
+    let Request { method, url, mut headers, body } = request.clone();
+    defaults.fill_in(&mut headers, &defaults.settings.defaults, &HeaderMap::new());
+    let leeway = (std::mem::take(&mut options.ignored), std::mem::take(&mut options.old_spelling));
+    let today = Comparison::new(&defaults.contract.roles, scheme.map(|it| &it.place));
+    let mut wanted = Wanted::new((method, url, headers.into(), body), leeway, today.clone());
+    wanted.as_queued = options.job.map(|job| job.fingerprint);
+    let given = (Arc::clone(&wanted.headers), Some(&wanted.url));
+    let caller = defaults.settings.caller(defaults.origin, given, today);
+    (wanted, caller)
+}
+
+/// Whether a call's only name is a key that was drawn for it alone.
+fn is_disposable(name: &str, options: &Options) -> bool {
+    options.name.is_none() && options.key.is_none() && (options.from_sdk || looks_random(name))
+}
+
+impl RunSecrets<'_> {
+    /// The request's own secret headers, but for those that its client has too.
+    fn unlike(&self, settings: &Settings) -> impl Iterator<Item = &HeaderName> {
+        let is_same = |name| self.headers.get_all(name).iter().eq(settings.secrets.get_all(name));
+        self.own.iter().filter(move |&name| !is_same(name))
+    }
+
+    /// Adds what they show of the caller's mode and account.
+    fn qualify(&self, caller: Caller, Defaults { settings, contract, .. }: &Defaults) -> Caller {
+        let overrides_callback = self.callback.is_some() && self.own.contains(&AUTHORIZATION);
+        if self.callback.is_none() || overrides_callback {
+            _ = caller.mode.set(contract.mode_of(&self.headers));
+        }
+        // A token in place of the client's may be anyone's, whatever account the client declares.
+        let overrides = self.unlike(settings).any(|name| settings.secrets.contains_key(name));
+        if overrides || overrides_callback { caller.without_account() } else { caller }
+    }
+}
+
 /// A stream can be sent once, whatever its route allows.
 fn class_of(body: &Body, of_route: Class) -> Class {
     match (of_route, body) {
@@ -170,17 +179,18 @@ fn class_of(body: &Body, of_route: Class) -> Class {
 }
 
 /// Which of its client's default headers a request gets.
-struct Defaults<'a> {
+struct Defaults<'a, 'o> {
     settings: &'a Settings,
     contract: &'a Contract,
+    origin: &'o Arc<str>,
     is_home: bool,
     source: Option<Source>,
 }
 
-impl<'a> Defaults<'a> {
-    fn of(settings: &'a Settings, origin: &str, options: &Options) -> Self {
+impl<'a, 'o> Defaults<'a, 'o> {
+    fn of(settings: &'a Settings, origin: &'o Arc<str>, options: &Options) -> Self {
         let (contract, is_home) = (settings.contract_for(origin), settings.is_home(origin));
-        Self { settings, contract, is_home, source: options.job.map(|job| job.source) }
+        Self { settings, contract, origin, is_home, source: options.job.map(|job| job.source) }
     }
 
     /// A row has the account headers of the client that queued it, and gets none from its worker.
@@ -206,10 +216,9 @@ impl<'a> Defaults<'a> {
 fn split_secrets<'a>(
     request: &mut Request,
     key: Option<&KeyTerms>,
-    defaults: &Defaults<'a>,
-    origin: &str,
+    defaults: &Defaults<'a, '_>,
 ) -> RunSecrets<'a> {
-    let Defaults { settings, contract, is_home, .. } = *defaults;
+    let Defaults { settings, contract, origin, is_home, .. } = *defaults;
     let (url, query) = contract.roles.split_query(&request.url, key.map(|key| &key.scheme.place));
     if let Cow::Owned(url) = url {
         request.url = url;

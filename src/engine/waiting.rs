@@ -1,5 +1,6 @@
 //! Every wait of a run. A shutdown ends each of them.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use super::Engine;
@@ -85,13 +86,13 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         limit: Duration,
         future: F,
     ) -> Result<Option<F::Output>, Stop> {
-        let waited = self.lifecycle.before(Phase::Stopping, self.runtime.within(limit, future));
-        waited.await.ok_or(ErrorKind::Shutdown.into())
+        let waiting = pin!(self.runtime.within(limit, future));
+        self.lifecycle.before(Phase::Stopping, waiting).await.ok_or(ErrorKind::Shutdown.into())
     }
 
     async fn pause(&self, duration: Duration) -> Result<(), Stop> {
-        let waited = self.lifecycle.before(Phase::Stopping, self.runtime.sleep(duration));
-        waited.await.ok_or(ErrorKind::Shutdown.into())
+        let sleeping = pin!(self.runtime.sleep(duration));
+        self.lifecycle.before(Phase::Stopping, sleeping).await.ok_or(ErrorKind::Shutdown.into())
     }
 
     /// Stops every run, and waits until the journal has what became of them.

@@ -58,7 +58,8 @@ pub(crate) fn retry_after(
 
 /// For `Retry-After` and vendors' forms of it, such as `x-ms-retry-after-ms`.
 fn unit_by_name(name: &str) -> Option<WaitUnit> {
-    match name.split_once("retry-after")? {
+    // `contains` is far quicker than `split_once` to find nothing.
+    match name.contains("retry-after").then(|| name.split_once("retry-after"))?? {
         ("x-amz-", "") | (_, "-ms" | "-millis" | "-milliseconds") => Some(WaitUnit::Milliseconds),
         (_, "" | "-seconds") => Some(WaitUnit::Seconds),
         _ => None,

@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -59,22 +60,22 @@ impl Report {
 
 pub(super) async fn work<T: Transport, R: Runtime>(run: &Run<T, R>, started: Started) -> Report {
     let Started { ticket, permit } = started;
-    let mut attempt = Attempt { run, ticket, permit };
+    let mut leased = Leased { run, ticket, permit };
     // The user's credentials and look-up run in here.
-    let report = AssertUnwindSafe(attempt.run()).catch_unwind().await;
+    let report = AssertUnwindSafe(pin!(leased.run())).catch_unwind().await;
     let seen = Observed {
         health: Health::NotAsked,
         has_reply: false,
         retry_after: Duration::ZERO,
         cause: String::new(),
     };
-    attempt.tell_breakers(&seen);
+    leased.tell_breakers(&seen);
     report.unwrap_or_else(|_| {
-        attempt.failed(OperationState::Waiting, "one of the client's callbacks panicked")
+        leased.failed(OperationState::Waiting, "one of the client's callbacks panicked")
     })
 }
 
-struct Attempt<'a, T, R> {
+struct Leased<'a, T, R> {
     run: &'a Run<T, R>,
     ticket: Ticket,
     /// `None` if the row is held back, and once the breakers have been told.
@@ -84,7 +85,7 @@ struct Attempt<'a, T, R> {
 /// Whether the handler has heard, and what is left to record of that.
 type Told = Result<Option<Receipt>, Unheard>;
 
-impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
+impl<T: Transport, R: Runtime> Leased<'_, T, R> {
     async fn run(&mut self) -> Report {
         let (run, stored) = (self.run, &mut self.ticket.row);
         let read = stored.read(&run.stores.keys()).and_then(|row| Ok((job_of(stored, &row)?, row)));
@@ -98,7 +99,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
             }
             Ok((job, row)) => {
                 let span = span(&row.id, row.queued_by);
-                self.step(job, &row).instrument(span).await
+                pin!(self.step(job, &row)).instrument(span).await
             }
         }
     }
@@ -126,7 +127,9 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
                 let may_be_heard = seen.health == Health::NotAsked;
                 self.ended(stepped, row, may_be_heard).await
             }
-            Next::Blocked(obstacle, _) => self.stuck(stepped, row, obstacle, seen.cause).await,
+            Next::Blocked(obstacle, _) => {
+                Box::pin(self.stuck(stepped, row, obstacle, seen.cause)).await
+            }
             Next::Retry(_)
                 if stepped.result.as_ref().is_err_and(|it| it.kind() == ErrorKind::Shutdown) =>
             {
@@ -144,17 +147,7 @@ impl<T: Transport, R: Runtime> Attempt<'_, T, R> {
                 self.put_back(stepped.next, Duration::ZERO, before.clone()).into()
             }
             Next::Retry(_) => {
-                // These two may need a person, though there is nothing to tell the handler yet.
-                let (state, obstacle) =
-                    match (error.map(Error::kind), in_journal.map(JournalError::kind)) {
-                        (Some(ErrorKind::Mismatch), _) => {
-                            (OperationState::Stuck, Some(Obstacle::Mismatch))
-                        }
-                        (_, Some(JournalErrorKind::Unreadable)) => {
-                            (OperationState::Unreadable, None)
-                        }
-                        _ => (OperationState::Waiting, None),
-                    };
+                let (state, obstacle) = state_of(error, in_journal);
                 let progress = self.because(before.after_attempt(state, obstacle), seen.cause);
                 self.retry(stepped.next, progress).into()
             }
@@ -368,6 +361,19 @@ fn retry_telling<T: Transport, R: Runtime>(
         wait,
         deadline: Some(wait),
         progress: progress.because(&run.stores.keys(), name, why),
+    }
+}
+
+/// Of a row that will be tried again. It may need a person, though there is nothing to tell the
+/// handler yet.
+fn state_of(
+    error: Option<&Error>,
+    in_journal: Option<&JournalError>,
+) -> (OperationState, Option<Obstacle>) {
+    match (error.map(Error::kind), in_journal.map(JournalError::kind)) {
+        (Some(ErrorKind::Mismatch), _) => (OperationState::Stuck, Some(Obstacle::Mismatch)),
+        (_, Some(JournalErrorKind::Unreadable)) => (OperationState::Unreadable, None),
+        _ => (OperationState::Waiting, None),
     }
 }
 

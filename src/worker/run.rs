@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures_util::future::{AbortHandle, Abortable};
+use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
 use tokio::sync::{Notify, watch};
 
 use super::Settings;
@@ -185,8 +185,7 @@ impl<T: Transport, R: Runtime> Run<T, R> {
         }
         drop(state);
         for (started, registration) in tasks {
-            let task = Abortable::new(Task::new(self, &started).run(started), registration);
-            self.engine.runtime.spawn(async move { _ = task.await });
+            self.engine.runtime.spawn(Task::new(self, &started).run(started, registration));
         }
     }
 
@@ -281,8 +280,12 @@ impl<T: Transport, R: Runtime> Task<T, R> {
         Self { run: Arc::clone(run), report: Some(if_cut_off.into()) }
     }
 
-    async fn run(mut self, started: Started) {
-        self.report = Some(job::work(&self.run, started).await);
+    async fn run(mut self, started: Started, abort: AbortRegistration) {
+        // Boxed here, since spawning would copy so large a future several times.
+        let work = Box::pin(job::work(&self.run, started));
+        if let Ok(report) = Abortable::new(work, abort).await {
+            self.report = Some(report);
+        }
     }
 }
 

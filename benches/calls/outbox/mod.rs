@@ -27,6 +27,15 @@ pub async fn run() {
     schema.remove().await;
 }
 
+/// One drain, by a worker of its usual size.
+pub async fn alone(url: &str, rows: usize) {
+    let Some(schema) = Schema::create("").await else { return };
+    let queue = Queue::open(&schema.url, url).await;
+    queue.fill(&schema.sql, rows).await;
+    println!("{:.0} rows a second", rows as f64 / queue.drain(rows).await.as_secs_f64());
+    schema.remove().await;
+}
+
 async fn drains(schema: &Schema) {
     let (url, rows) = (server::start(SERVER_TAKES), scaled(ROWS));
     let (plain, queue) = (plain_poster(&url), Queue::open(&schema.url, &url).await);

@@ -64,7 +64,7 @@ impl Manager for Connector {
         if let Some((_, refusal)) = full.as_ref().filter(|(when, _)| when.elapsed() < FULL_FOR) {
             return Err(Some(refusal.clone()));
         }
-        let connected = self.config.connect(self.tls.clone()).await.map_err(Arc::new);
+        let connected = Box::pin(self.config.connect(self.tls.clone())).await.map_err(Arc::new);
         let is_full = |error: &&Arc<Error>| error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS);
         *full = connected.as_ref().err().filter(is_full).map(|it| (Instant::now(), it.clone()));
         let (client, mut socket) = connected?;

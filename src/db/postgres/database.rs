@@ -78,7 +78,8 @@ impl Database {
         &self,
         transaction: Transaction<'_>,
     ) -> Result<Vec<Vec<Row>>, PostgresError> {
-        transaction.run(&self.0.begin, self.0.pool.lease().await?).await
+        // Boxed, so that the futures of all who might call it stay small.
+        Box::pin(async { transaction.run(&self.0.begin, self.0.pool.lease().await?).await }).await
     }
 
     /// Runs `task` on the connections' thread, where it outlives the app's runtime. It must not

@@ -1,5 +1,6 @@
 //! One step of a job: an ordinary run of one attempt, after which the journal says how it stands.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tracing::Instrument;
@@ -42,7 +43,7 @@ impl<T: Transport, R: Runtime> Engine<T, R> {
         let mut sent = None;
         let stepped = match self.claim_for(&run, None) {
             Some(mut claim) => {
-                let step = self.step(&mut claim, sending, unaccounted, &mut sent);
+                let step = pin!(self.step(&mut claim, sending, unaccounted, &mut sent));
                 step.instrument(span.clone()).await
             }
             None => Err(JournalError::no_journal().into()),

@@ -48,17 +48,23 @@ impl Batchers {
         match self.reads.submit(row).await {
             Some(Ok(found)) if !found.as_ref().is_some_and(Stored::is_left_out) => Ok(found),
             Some(Err(error)) => Err(error),
-            _ => {
-                let _permit = self.alone.acquire().await;
-                Ok(table::read(&self.database, &[row], usize::MAX).await?.pop().flatten())
-            }
+            _ => Ok(self
+                .alone(|| table::read(&self.database, slice::from_ref(&row), usize::MAX))
+                .await?
+                .pop()
+                .flatten()),
         }
+    }
+
+    /// Rare, and so boxed: each row's task would otherwise carry room for it.
+    async fn alone<F: Future>(&self, transaction: impl FnOnce() -> F) -> F::Output {
+        let _permit = self.alone.acquire().await;
+        Box::pin(transaction()).await
     }
 
     async fn write(&self, write: &Arc<Write>, alone: bool) -> Result<Written, JournalError> {
         let written = if alone {
-            let _permit = self.alone.acquire().await;
-            let written = table::write(&self.database, slice::from_ref(write)).await;
+            let written = self.alone(|| table::write(&self.database, slice::from_ref(write))).await;
             written.map(|mut times| times.pop().flatten())
         } else {
             let batcher = match write.swap.durability {
@@ -123,7 +129,7 @@ impl<'a> RowAccess<'a> {
     }
 
     async fn lacks_keys(&self) -> Result<bool, PostgresError> {
-        Ok(!self.keys.has_ring() && metadata::read(&self.batchers.database).await?.sealed)
+        Ok(!self.keys.has_ring() && Box::pin(metadata::read(&self.batchers.database)).await?.sealed)
     }
 
     /// A write is sent again only when the server has said that it wrote nothing. One whose

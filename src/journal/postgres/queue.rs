@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::future::ready;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -125,9 +126,9 @@ impl Shared {
             let mut access = RowAccess::new(&self.batchers, &keys, &id, row);
             for task in tasks {
                 match task {
-                    Task::Read(reply) => answer(reply, access.read(), Duration::ZERO).await,
+                    Task::Read(reply) => answer(reply, pin!(access.read()), Duration::ZERO).await,
                     Task::Swap(write, reply) => {
-                        answer(reply, access.swap(&write), ABANDONED_FOR).await
+                        answer(reply, pin!(access.swap(&write)), ABANDONED_FOR).await
                     }
                     Task::Marker(marker) => drop(marker),
                 }
@@ -156,7 +157,7 @@ impl Shared {
 /// Gives `work` up when its caller has been gone for `grace`.
 async fn answer<T>(
     mut reply: Reply<T>,
-    work: impl Future<Output = Result<T, JournalError>>,
+    work: Pin<&mut impl Future<Output = Result<T, JournalError>>>,
     grace: Duration,
 ) {
     let abandoned = async {
