@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::run::Run;
+use super::run::RunningWorker;
 use super::scheduler::Ticket;
 use crate::outbox::table::{Lane, Polled, Stored};
 use crate::transport::Transport;
@@ -23,7 +23,7 @@ pub(crate) enum Until {
 }
 
 pub(super) struct Feed<'a, T, R> {
-    run: &'a Arc<Run<T, R>>,
+    run: &'a Arc<RunningWorker<T, R>>,
     wakes: watch::Receiver<()>,
     polled_at: Instant,
     /// The next poll is at the latest then, and for mere news no sooner than `rested_at`.
@@ -34,7 +34,7 @@ pub(super) struct Feed<'a, T, R> {
 }
 
 impl<'a, T: Transport, R: Runtime> Feed<'a, T, R> {
-    pub(super) fn new(run: &'a Arc<Run<T, R>>) -> Self {
+    pub(super) fn new(run: &'a Arc<RunningWorker<T, R>>) -> Self {
         let (wakes, now) = (run.outbox().wakes.subscribe(), run.now());
         Self { run, wakes, polled_at: now, poll_at: now, rested_at: now, overdue_at: None }
     }

@@ -12,8 +12,7 @@ use tracing::{Instrument, Span};
 use super::Delivery;
 use super::breakers::{Health, Observed, Permit};
 use super::handler::{Handler, Unheard};
-use super::run::Run;
-use super::schedule::SHORTEST_WAIT;
+use super::run::RunningWorker;
 use super::scheduler::{Started, Ticket};
 use crate::OperationState;
 use crate::admin::rows::job_of;
@@ -50,7 +49,11 @@ impl Report {
     }
 
     /// The row stays, and its outcome is recorded later.
-    pub(super) fn refused<T: Transport, R: Runtime>(&mut self, run: &Run<T, R>, why: &str) {
+    pub(super) fn refused<T: Transport, R: Runtime>(
+        &mut self,
+        run: &RunningWorker<T, R>,
+        why: &str,
+    ) {
         self.update.receipt = None;
         let Some((name, progress)) = self.if_refused.take().map(|it| *it) else { return };
         let why = format!("its outcome could not be written to onceward_outcomes: {why}");
@@ -58,7 +61,10 @@ impl Report {
     }
 }
 
-pub(super) async fn work<T: Transport, R: Runtime>(run: &Run<T, R>, started: Started) -> Report {
+pub(super) async fn work<T: Transport, R: Runtime>(
+    run: &RunningWorker<T, R>,
+    started: Started,
+) -> Report {
     let Started { ticket, permit } = started;
     let mut leased = Leased { run, ticket, permit };
     // The user's credentials and look-up run in here.
@@ -76,7 +82,7 @@ pub(super) async fn work<T: Transport, R: Runtime>(run: &Run<T, R>, started: Sta
 }
 
 struct Leased<'a, T, R> {
-    run: &'a Run<T, R>,
+    run: &'a RunningWorker<T, R>,
     ticket: Ticket,
     /// `None` if the row is held back, and once the breakers have been told.
     permit: Option<Permit>,
@@ -327,13 +333,7 @@ impl<T: Transport, R: Runtime> Leased<'_, T, R> {
     }
 
     fn put_back(&self, next: Next, wait: Duration, progress: Progress) -> Update {
-        let deadline = match next {
-            Next::Retry(bounds) | Next::Blocked(_, bounds) => {
-                bounds.at_most.map(|it| it.max(SHORTEST_WAIT))
-            }
-            Next::Ended => None,
-        };
-        self.ticket.update(Change::PutBack { wait, deadline, progress })
+        self.ticket.update(Change::PutBack { wait, deadline: next.last_chance(), progress })
     }
 
     fn with_receipt(
@@ -349,7 +349,7 @@ impl<T: Transport, R: Runtime> Leased<'_, T, R> {
 
 /// That sends nothing, so no circuit breaker is to delay it.
 fn retry_telling<T: Transport, R: Runtime>(
-    run: &Run<T, R>,
+    run: &RunningWorker<T, R>,
     name: &RecordId,
     progress: Progress,
     why: impl Display,

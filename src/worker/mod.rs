@@ -23,7 +23,7 @@ use std::time::Duration;
 pub use self::delivery::Delivery;
 pub(crate) use self::feed::Until;
 pub(crate) use self::handler::Handler;
-use self::run::Run;
+use self::run::RunningWorker;
 use self::schedule::Schedule;
 use crate::admin::rows::Stores;
 use crate::engine::Engine;
@@ -241,7 +241,7 @@ pub(crate) async fn work<T: Transport, R: Runtime>(
         own: Audience::of(producer.base, producer.mode, producer.account.as_deref()),
         keys: stores.keys().ids(),
     };
-    Run::new(engine, stores, takes, settings).work(until, shutdown).await
+    RunningWorker::new(engine, stores, takes, settings).work(until, shutdown).await
 }
 
 impl Settings {

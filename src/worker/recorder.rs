@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use super::job::Report;
-use super::run::Run;
+use super::run::RunningWorker;
 use crate::outbox::presence::{HEARTBEAT, Presence};
 use crate::outbox::table::{Change, Edit, Refused, Update};
 use crate::transport::Transport;
@@ -22,7 +22,7 @@ const EARLY_HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// A report stays here until it is written, so `run` may be dropped at any moment.
 pub(super) struct Recorder<'a, T, R> {
-    run: &'a Run<T, R>,
+    run: &'a RunningWorker<T, R>,
     reports: VecDeque<Report>,
     /// Of batches that were refused. They go one at a time, with a batch of others between any two.
     suspects: VecDeque<Report>,
@@ -33,7 +33,7 @@ pub(super) struct Recorder<'a, T, R> {
 }
 
 impl<'a, T: Transport, R: Runtime> Recorder<'a, T, R> {
-    pub(super) fn new(run: &'a Run<T, R>) -> Self {
+    pub(super) fn new(run: &'a RunningWorker<T, R>) -> Self {
         Self {
             run,
             reports: VecDeque::new(),

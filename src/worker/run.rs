@@ -32,7 +32,7 @@ const WHILE_DATABASE_IS_AWAY: Backoff =
     Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 const LEAST_PATIENCE: Duration = Duration::from_millis(250);
 
-pub(super) struct Run<T, R> {
+pub(super) struct RunningWorker<T, R> {
     pub(super) engine: Arc<Engine<T, R>>,
     pub(super) stores: Stores,
     pub(super) settings: Settings,
@@ -78,7 +78,7 @@ impl State {
     }
 }
 
-impl<T: Transport, R: Runtime> Run<T, R> {
+impl<T: Transport, R: Runtime> RunningWorker<T, R> {
     pub(super) fn new(
         engine: Arc<Engine<T, R>>,
         stores: Stores,
@@ -258,7 +258,7 @@ impl<T: Transport, R: Runtime> Run<T, R> {
 }
 
 /// So that no task outlives its worker, however that ends.
-struct AbortTasks<'a, T: Transport, R: Runtime>(&'a Run<T, R>);
+struct AbortTasks<'a, T: Transport, R: Runtime>(&'a RunningWorker<T, R>);
 
 impl<T: Transport, R: Runtime> Drop for AbortTasks<'_, T, R> {
     fn drop(&mut self) {
@@ -270,12 +270,12 @@ impl<T: Transport, R: Runtime> Drop for AbortTasks<'_, T, R> {
 
 /// A row's place. However its task ends, the place is freed and the row is reported.
 struct Task<T: Transport, R: Runtime> {
-    run: Arc<Run<T, R>>,
+    run: Arc<RunningWorker<T, R>>,
     report: Option<Report>,
 }
 
 impl<T: Transport, R: Runtime> Task<T, R> {
-    fn new(run: &Arc<Run<T, R>>, started: &Started) -> Self {
+    fn new(run: &Arc<RunningWorker<T, R>>, started: &Started) -> Self {
         let if_cut_off = started.ticket.update(Change::Release { audience: None });
         Self { run: Arc::clone(run), report: Some(if_cut_off.into()) }
     }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
+use crate::operation::rules::SHORTEST_WAIT;
 use crate::retry::Backoff;
 use crate::types::runtime::{FOREVER, Runtime};
 
 const DEFAULT_SECONDS: [u64; 7] = [5, 15, 60, 180, 600, 1800, 3600];
-/// So that a wait of zero cannot make a row spin.
-pub(super) const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 const BETWEEN_PROBES: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
 pub(crate) struct Schedule(Vec<Duration>);

@@ -19,14 +19,16 @@ use crate::types::runtime::FOREVER;
 
 const PRUNING_STEP: usize = 256;
 
-/// `$3` says whether the newest comes first, and `$4` and `$5` are the cursor.
+/// `$3` says whether the newest comes first, and `$4` and `$5` are the cursor. A scope narrows the
+/// search more than an origin, so where both are given only its index is offered.
 const LIST: &str = r#"
     SELECT created, updated, now(), record, origin, scope, name, generation, revision, since
     FROM onceward_records, LATERAL (SELECT CASE WHEN $1 THEN updated ELSE created END) AS _ (since)
     WHERE settled = $1 AND (NOT $1 OR tombstone = $2)
         AND CASE WHEN $3 THEN since <= $4 AND (since < $4 OR generation < $5)
             ELSE since >= $4 AND (since > $4 OR generation > $5) END
-        AND ($6 IS NULL OR left(origin, 100) COLLATE "C" = left($6, 100) AND origin || '' = $6)
+        AND ($6 IS NULL OR origin || '' = $6
+            AND (coalesce($7, '') <> '' OR left(origin, 100) COLLATE "C" = left($6, 100)))
         AND ($7 IS NULL OR left(scope, 100) COLLATE "C" = left($7, 100) AND scope || '' = $7
             AND ($7 = '' OR scope <> ''))
         AND ($8 IS NULL OR left(name, 100) COLLATE "C" = left($8, 100) AND name = $8

@@ -25,7 +25,7 @@ pub(crate) use self::job::{
     QueuedRequest, account_for, close_if_rejected, ending_by_name, resolve_row, review,
     set_row_paused, tie,
 };
-pub(crate) use self::next::{LookUp, Next, Prospects, back_off, next};
+pub(crate) use self::next::{LookUp, Next, Prospects, SHORTEST_WAIT, back_off, next};
 pub use self::obstacle::Obstacle;
 pub(crate) use self::obstacle::{Resumer, Unowned, obstacle, resumable_for, sendable_for};
 pub(crate) use self::quiet::{last_worked, shown_revision, strays_for};

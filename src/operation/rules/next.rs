@@ -13,8 +13,8 @@ const LAST_TRY: Duration = Duration::from_secs(60);
 const TOO_LITTLE: Duration = Duration::from_secs(2);
 /// So that a wait ends after the moment that it is for, and not just before.
 const SLACK: Duration = Duration::from_millis(50);
-/// So that a limit which has just passed cannot make an operation spin.
-const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+/// So that a wait of zero, or a limit which has just passed, cannot make an operation spin.
+pub(crate) const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 /// So that an absurd `Retry-After` cannot bury it.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -114,7 +114,13 @@ impl Next {
         let wait = wanted.min(bounds.better_within.unwrap_or(wanted));
         let wait = wait.max(bounds.at_least.min(LONGEST_RETRY_AFTER));
         // A last chance outranks `Retry-After`.
-        bounds.at_most.map_or(wait, |at_most| wait.min(at_most.max(SHORTEST_WAIT)))
+        self.last_chance().map_or(wait, |last_chance| wait.min(last_chance))
+    }
+
+    /// The longest that the next step may be put off.
+    pub(crate) fn last_chance(self) -> Option<Duration> {
+        let (Self::Retry(bounds) | Self::Blocked(_, bounds)) = self else { return None };
+        bounds.at_most.map(|at_most| at_most.max(SHORTEST_WAIT))
     }
 }
 
