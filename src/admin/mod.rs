@@ -39,7 +39,7 @@ use crate::journal::{Durability, Journal, SharedStore};
 use crate::operation::identity::Fact;
 use crate::operation::rules::{self, Refusal, Resumer};
 use crate::operation::{
-    Author, Event, EventKind, Finding, JournalError, JournalErrorKind, Operation, RecordId,
+    Author, Event, EventKind, Finding, JournalError, JournalErrorKind, Operation, Record, RecordId,
     Revision, Snapshot, Step,
 };
 
@@ -214,9 +214,8 @@ impl Admin {
         let rule = |found: Option<&_>| rules::erase(found, &self.by);
         let existed = self.store.apply(id, &mut found, Durability::Synced, rule).await?;
         self.store.0.scrub().await?;
-        // No worker has met the name of a plain call, and its record stops any row that comes.
         let record = Snapshot::taken(found.as_ref()).map(Snapshot::record);
-        if rows.is_ok() && record.is_none_or(|it| it.is_queued() || it.contested) {
+        if rows.is_ok() && !record.is_some_and(Record::rules_out_a_row) {
             rows = self.check_reaches_outbox().await;
         }
         rows.map(|()| existed)

@@ -141,7 +141,8 @@ impl<'a> Recovery<'a> {
                     unowned.set(&operation.record, is_unowned);
                     let count = Count::of(&operation, &result);
                     counts.add(count);
-                    if let Count::Resumed(_) = count {
+                    // That error names the two accounts, which `same_account` needs.
+                    if is_unowned || matches!(count, Count::Resumed(_)) {
                         on_result(&operation, result);
                     }
                 }

@@ -103,6 +103,10 @@ pub(super) fn page(keys: &Keys, filter: &Filter, rows: Vec<(Cursor, Row)>) -> Pa
 /// read, since its name might then be lost.
 pub(super) fn pruning(keys: &Keys, row: Row) -> Option<Swap> {
     let (record, _) = row.record(keys, row.envelope().ok()?.as_ref()).ok()?;
+    if record.is_withdrawn() {
+        // Or its row would be sent after all.
+        return None;
+    }
     let new = Entry { record, payload: Bytes::new() }.pruned();
     Some(Swap { id: row.id, expected: Some(row.revision), new, durability: Durability::Relaxed })
 }

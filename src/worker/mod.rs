@@ -163,8 +163,8 @@ impl Worker {
     /// The waits between a row's attempts, of which the last repeats. By default they are 5 s, 15 s,
     /// 1, 3, 10 and 30 minutes, and an hour.
     ///
-    /// Each varies by a fifth either way, and is at least the server's `Retry-After`. It is cut
-    /// short for a last try before the key expires, and when `valid_for` ends.
+    /// Each varies by a fifth either way, and is at least the server's `Retry-After`, up to a day.
+    /// It is cut short for a last try before the key expires, and when `valid_for` ends.
     pub fn schedule(mut self, waits: impl IntoIterator<Item = Duration>) -> Self {
         self.settings.schedule = waits.into_iter().collect();
         self

@@ -83,7 +83,10 @@ async fn recovery_lists_what_its_callback_shows_to_be_of_the_other_mode() {
     let client = client.build().unwrap();
     let recover = async || client.recover().older_than(std::time::Duration::ZERO).await.unwrap();
 
-    let recovered = recover().await;
+    let mut heard = None;
+    let recovery = client.recover().older_than(std::time::Duration::ZERO);
+    let recovered = recovery.on_result(|_, result| heard = Some(result)).await.unwrap();
+    stopped(heard.unwrap(), Outcome::Unknown, ErrorKind::CredentialChanged);
     assert_eq!((recovered.needs_decision(), recovered.unknown()), (1, 0));
     let listed = client.pending().next().await.unwrap().unwrap();
     assert_eq!((listed.obstacle(), count(&site.server)), (Some(Obstacle::OtherAccount), ONCE));

@@ -9,7 +9,7 @@ use onceward::{
 };
 use serde_json::json;
 
-use crate::fixture::{Fixture, charge};
+use crate::fixture::{Fixture, HOUR, charge};
 use crate::support::clients::{DAY, builder};
 use crate::support::outbox::AppDatabase;
 
@@ -123,19 +123,23 @@ async fn without_the_outbox_it_fails_unless_the_name_is_a_plain_calls(fixture: F
     queue(&fixture, &client, "delivered").await;
     fixture.drain(&client).await;
     assert!(charge(&client, "called").send().await.unwrap().is_success());
-    queue(&fixture, &client, "unsent").await;
+    fixture.server.script([StatusBefore(StatusCode::BAD_REQUEST)]);
+    assert!(!charge(&client, "corrected").send().await.unwrap().is_success());
+    for name in ["unsent", "corrected"] {
+        queue(&fixture, &client, name).await;
+    }
 
     assert!(client.erase("called").await.unwrap());
-    for name in ["delivered", "unsent"] {
+    for name in ["delivered", "unsent", "corrected"] {
         assert_incomplete(client.erase(name).await);
     }
     assert_eq!(client.status("delivered").await.unwrap().unwrap().route(), None);
     assert_incomplete(client.erase_scope().await);
     assert_incomplete(Admin::new(&fixture.journal).erase_scope("ada").await);
 
-    assert_eq!(fixture.admin().erase_scope("ada").await.unwrap(), 3);
+    assert_eq!(fixture.admin().erase_scope("ada").await.unwrap(), 4);
     fixture.drain(&client).await;
-    assert_eq!((holds_the_card(&fixture).await, fixture.requests()), (false, 2));
+    assert_eq!((holds_the_card(&fixture).await, fixture.requests()), (false, 3));
 }
 
 /// Leaves the name `a` free, and tied to its row.
@@ -150,6 +154,8 @@ async fn refuse_once(fixture: &Fixture) -> Client {
 async fn without_the_outbox_a_row_between_attempts_is_cancelled_by_its_worker(fixture: Fixture) {
     let client = refuse_once(&fixture).await;
     assert_incomplete(client.erase("a").await);
+    fixture.database.age_records(DAY).await;
+    assert_eq!(fixture.admin().prune_older_than(HOUR).await.unwrap(), 0);
     fixture.drain_later(&client).await;
 
     let error = fixture.heard.only().error().map(|it| (it.outcome(), it.kind()));

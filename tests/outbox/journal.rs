@@ -26,6 +26,7 @@ on_both_stores! {
     deliver_and_cancel_cannot_tell_which_of_two_requests_is_meant,
     only_a_row_that_nothing_else_can_end_is_discarded,
     a_row_in_doubt_ends_truly_after_the_contract_has_changed,
+    a_row_that_cannot_be_sent_is_given_up_even_after_a_retry,
     a_row_whose_record_is_damaged_is_listed,
     a_row_with_no_record_can_be_paused,
     a_row_between_attempts_can_be_paused_by_its_name,
@@ -319,7 +320,8 @@ async fn only_a_row_that_nothing_else_can_end_is_discarded(fixture: Fixture) {
     assert_eq!(fixture.rows().await.len(), 2);
 }
 
-async fn a_row_in_doubt_ends_truly_after_the_contract_has_changed(fixture: Fixture) {
+/// Leaves a row in doubt, and resolves it under a contract by which it cannot be sent.
+async fn resolve_under_another_contract(fixture: &Fixture, finding: Finding) -> Client {
     let before = fixture.unkeyed().build().unwrap();
     let request =
         charge(&before, "a").header("x-shop", "1").json(&serde_json::json!({ "key": "k" }));
@@ -335,13 +337,28 @@ async fn a_row_in_doubt_ends_truly_after_the_contract_has_changed(fixture: Fixtu
     let (row, revision) =
         (fixture.only_row().await, after.status("a").await.unwrap().unwrap().revision());
     assert_ne!(row.obstacle(), Some(Obstacle::Mismatch));
-    row.resolve(&fixture.admin(), Some(revision), Finding::applied("seen")).await.unwrap();
+    row.resolve(&fixture.admin(), Some(revision), finding).await.unwrap();
+    after
+}
+
+async fn a_row_in_doubt_ends_truly_after_the_contract_has_changed(fixture: Fixture) {
+    let after = resolve_under_another_contract(&fixture, Finding::applied("seen")).await;
     fixture.drain(&after).await;
     assert_eq!(
         (fixture.heard.outcomes(), fixture.requests()),
         (vec![Outcome::Unknown, Outcome::Applied], 1)
     );
     fixture.assert_empty().await;
+}
+
+async fn a_row_that_cannot_be_sent_is_given_up_even_after_a_retry(fixture: Fixture) {
+    let after = resolve_under_another_contract(&fixture, Finding::not_applied("none")).await;
+    fixture.only_row().await.retry(&fixture.admin()).await.unwrap();
+    fixture.drain(&after).await;
+    assert_eq!(
+        (fixture.heard.outcomes(), fixture.requests()),
+        (vec![Outcome::Unknown, Outcome::NotApplied], 1)
+    );
 }
 
 async fn a_row_whose_record_is_damaged_is_listed(fixture: Fixture) {

@@ -1,9 +1,11 @@
 //! An outbox that has been used with keys.
 
+use std::time::Duration;
+
 use onceward::testing::ServerFault::LoseAck;
 use onceward::{Action, Admin, Client, Outcome};
 
-use crate::fixture::{Fixture, charge, eventually, row, while_running};
+use crate::fixture::{Fixture, HOUR, charge, eventually, row, while_running};
 use crate::from_sql::queue;
 use crate::support::keys::{K1, K2, open_with_keys};
 
@@ -12,6 +14,7 @@ on_both_stores! {
     a_worker_leaves_a_row_whose_key_it_lacks_unchanged,
     its_outcomes_have_no_content,
     an_operator_who_lacks_the_newest_key_discards_nothing,
+    an_operator_without_keys_can_reschedule_a_row,
     rows_whose_key_is_named_as_lost_are_discarded_unless_a_worker_has_it,
 }
 
@@ -70,6 +73,14 @@ async fn an_operator_who_lacks_the_newest_key_discards_nothing(fixture: Fixture)
     let error = admin.act(&fixture.only_row().await.into(), Action::Discard).await.unwrap_err();
     assert!(error.to_string().contains("sealed"), "{error}");
     fixture.drain(&new).await;
+    assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
+}
+
+async fn an_operator_without_keys_can_reschedule_a_row(fixture: Fixture) {
+    let sealing = client(&fixture, &[K1]).await;
+    fixture.database.commit([charge(&sealing, "a").queue().delay(HOUR).encode().unwrap()]).await;
+    fixture.only_row().await.reschedule(&fixture.admin(), Duration::ZERO).await.unwrap();
+    fixture.drain(&sealing).await;
     assert_eq!(fixture.heard.outcomes(), [Outcome::Applied]);
 }
 

@@ -121,9 +121,10 @@ async fn a_worker_stops_when_the_file_is_replaced(fixture: Fixture) {
 
 async fn a_worker_stops_at_a_mistyped_path_but_may_start_before_its_app(fixture: Fixture) {
     let (client, typo) = (fixture.client(), format!("{}x", fixture.database.places()[0]));
-    for _ in 0..2 {
-        fixture.drain(&client).await;
-    }
+    fixture.drain(&client).await;
+    let link = format!("{typo}-link");
+    std::os::unix::fs::symlink(&fixture.database.places()[0], &link).unwrap();
+    client.worker(Outbox::sqlite(link).await.unwrap()).without_handler().drain().await.unwrap();
     fixture.queue(&client, "a").await;
     let drain_at_typo = async || {
         client.worker(Outbox::sqlite(&typo).await.unwrap()).without_handler().drain().await

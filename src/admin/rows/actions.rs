@@ -39,7 +39,7 @@ impl OutboxRow {
     /// [`WrongState`](JournalErrorKind::WrongState) if it has ended or may have been applied, and
     /// [`Changed`](JournalErrorKind::Changed) if a worker has it.
     pub async fn reschedule(&self, journal: &Admin, delay: Duration) -> Result<(), JournalError> {
-        let (stores, job) = self.job(journal).await?;
+        let stores = self.checked(journal).await?;
         let row = self.read_again().await?;
         let found = stores.journal.0.read(&row.name).await?;
         let is_taken = |it: &Snapshot| it.record().is_open() || it.record().is_final();
@@ -52,7 +52,12 @@ impl OutboxRow {
         if self.outbox.table.edit(edit).await? == 0 {
             return Err(self.error(JournalErrorKind::Changed, "a worker has taken it; look again"));
         }
-        warn_if_unnoted(job.note_rescheduled(&journal.store, delay, &journal.by).await);
+        let noted = async {
+            let (job, _) = stores.read(&row)?;
+            stores.bind(&row.name.origin).await?;
+            job.note_rescheduled(&journal.store, delay, &journal.by).await
+        };
+        warn_if_unnoted(noted.await);
         self.outbox.wake();
         Ok(())
     }

@@ -98,6 +98,7 @@ impl SqliteJournal {
     /// for its owner alone, and gets its name only once it is whole and on disk.
     ///
     /// A journal restored from it has forgotten every later operation, and would apply it again.
+    /// If it serves an outbox, [`rebind`](crate::Admin::rebind) it before a worker starts.
     ///
     /// ```no_run
     /// # async fn nightly(journal: onceward::SqliteJournal) -> Result<(), onceward::JournalError> {

@@ -116,6 +116,11 @@ impl Event {
         !matches!(self.what, EventKind::Attempt | EventKind::LookUp)
     }
 
+    pub(super) fn only_changes_timing(&self) -> bool {
+        use EventKind::{Paused, Rescheduled, Retried, Unpaused};
+        matches!(self.what, Paused | Unpaused | Retried | Rescheduled)
+    }
+
     pub(super) fn without_note(self) -> Self {
         Self { note: None, ..self }
     }

@@ -190,7 +190,8 @@ impl Record {
 
     /// Whether its name is free on the word of a person or a look-up.
     pub(crate) fn was_found_not_applied(&self) -> bool {
-        self.is_free() && self.history.last().and_then(Event::found) == Some(Outcome::NotApplied)
+        let last = self.history.iter().rfind(|event| !event.only_changes_timing());
+        self.is_free() && last.and_then(Event::found) == Some(Outcome::NotApplied)
     }
 
     /// Whether it is of format 1, and goes to whoever uses it first. While it is open under a secret
@@ -204,6 +205,12 @@ impl Record {
     /// Whether a row of an outbox is waiting for it.
     pub(crate) fn is_queued(&self) -> bool {
         self.row.is_some() || self.open().is_some_and(|open| open.queued)
+    }
+
+    /// Whether no worker has met its name, and it would stop any row that came. Format 1 does not
+    /// say whether one has.
+    pub(crate) fn rules_out_a_row(&self) -> bool {
+        self.is_final() && !self.is_queued() && !self.contested && self.comparison.is_some()
     }
 
     pub(crate) fn outcome(&self) -> Outcome {

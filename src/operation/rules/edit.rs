@@ -10,7 +10,6 @@ use crate::operation::identity::Owner;
 use crate::operation::{
     Author, Entry, Event, EventKind, FirstKey, Open, Record, Snapshot, State, Step,
 };
-use crate::types::runtime::FOREVER;
 
 /// Why an operator's request is refused.
 pub(crate) type Refusal = (JournalErrorKind, String);
@@ -148,10 +147,6 @@ pub(super) fn erased(entry: Entry) -> Entry {
                 open.store_answer = false;
             }
             State::Free { .. } => {}
-        }
-        // Or pruning could let its row be sent after all.
-        if record.is_withdrawn() {
-            record.keep = FOREVER;
         }
     })
 }

@@ -13,7 +13,8 @@ use crate::output;
 
 /// Copy a SQLite journal, while the app goes on using it
 #[derive(Debug, clap::Args)]
-#[command(after_help = "A restored journal has forgotten every operation since its backup.")]
+#[command(after_help = "A restored journal has forgotten every operation since its backup.
+If it serves an outbox, run `onceward outbox rebind` before a worker starts.")]
 pub struct Backup {
     #[command(flatten)]
     journal: JournalArgs,

@@ -45,10 +45,12 @@ pub(crate) async fn open(
     let failed = |why| ConfigError::new(format!("cannot open the outbox {path:?}: {why}"));
     // So that SQLite takes no name for a database in memory, which the app could not share.
     let path = std::path::absolute(path).map_err(|error| failed(error.into()))?;
-    let place = path.display().to_string();
-    let opened = spawn_blocking(move || File::open(path, &opening)).await;
-    let file = opened.unwrap_or_else(|error| Err(error.into())).map_err(failed)?;
-    Ok((SqliteTable(Arc::new(Mutex::new(file))), place))
+    let opened = spawn_blocking(move || {
+        let file = File::open(path.clone(), &opening)?;
+        Ok((file, path.canonicalize()?))
+    });
+    let (file, place) = opened.await.unwrap_or_else(|error| Err(error.into())).map_err(failed)?;
+    Ok((SqliteTable(Arc::new(Mutex::new(file))), place.display().to_string()))
 }
 
 impl SqliteTable {
