@@ -2,33 +2,32 @@
 
 use std::fs;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use onceward::header::HeaderValue;
 use onceward::testing::TestServer;
 use onceward::{
-    Client, ClientBuilder, Contract, Delivery, OperationState, Outbox, Outcome, RetryPolicy,
+    Client, ClientBuilder, Contract, Delivery, Journal, OperationState, Outbox, Outcome,
+    RetryPolicy,
 };
 
+use crate::fixture;
+use crate::release_0_2::YEAR;
 use crate::support::clients::{DAY, builder, isolated};
 use crate::support::outbox::AppDatabase;
-use crate::{fixture, keep};
 
-const CURRENT_FORMAT: u32 = 2;
 /// Never reached: requests go to a test server, as their proxy.
 const ORIGIN: &str = "http://shop.invalid";
 const SCOPE: &str = "tenant é%";
 const BODY: &[u8] = b"{\"amount\":2000,\"at\":1}";
 const CONTEXT: &str = "order 7 \0 é";
-const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 fn client() -> ClientBuilder {
     builder(ORIGIN).contract(Contract::idempotency_key(DAY)).keep_settled(99 * YEAR)
 }
 
 /// One with every field set, one with none, and one that waits. All are valid for decades.
-async fn rows(database: &AppDatabase) -> [String; 3] {
-    let client = client().journal(database.journal().await).build().unwrap().scoped(SCOPE);
+pub fn rows(journal: impl Journal) -> [String; 3] {
+    let client = client().journal(journal).build().unwrap().scoped(SCOPE);
     let post = |name| client.post("/charges").operation(name).valid_for(40 * YEAR);
     let full = post("charge/é")
         .query(&[("expand", "a b")])
@@ -44,28 +43,22 @@ async fn rows(database: &AppDatabase) -> [String; 3] {
         .map(|queued| queued.encode().unwrap())
 }
 
-/// Dates the rows back, so that they are due where the clock is behind, and gives one a past.
-async fn write(database: &AppDatabase) {
-    database.outbox().await;
-    database.commit(rows(database).await).await;
-    database.age_rows(10 * YEAR).await;
-    let past = "state = 'unheard', reason = 'caf%C3%A9', attempts = 3, step = 1, told = true";
-    database.run(&format!("UPDATE onceward_outbox_jobs SET {past} WHERE name = 'later'")).await;
+/// In the tables of format 1, one of the rows has a past.
+async fn check_tables(outbox: Outbox, journal: impl Journal) {
+    let row = outbox.rows().named("later").next().await.unwrap().unwrap();
+    assert_eq!(
+        (row.state(), row.reason(), row.attempts()),
+        (OperationState::Unheard, Some("café"), 3)
+    );
+    assert!(row.age() > YEAR && row.expires_in().unwrap() < 40 * YEAR);
+    check(outbox, journal).await;
 }
 
-async fn check(database: &AppDatabase, outbox: Outbox, from_tables: bool) {
-    if from_tables {
-        let row = outbox.rows().named("later").next().await.unwrap().unwrap();
-        assert_eq!(
-            (row.state(), row.reason(), row.attempts()),
-            (OperationState::Unheard, Some("café"), 3)
-        );
-        assert!(row.age() > YEAR && row.expires_in().unwrap() < 40 * YEAR);
-    }
+pub async fn check(outbox: Outbox, journal: impl Journal) {
     let server = TestServer::start().await;
     let proxy = reqwest::Proxy::http(server.url()).unwrap();
     let client = client().configure_http(|http| isolated(http).proxy(proxy));
-    let client: Client = client.journal(database.journal().await).build().unwrap().scoped(SCOPE);
+    let client: Client = client.journal(journal).build().unwrap().scoped(SCOPE);
     let heard = Arc::new(Mutex::new(Vec::new()));
     let notes = Arc::clone(&heard);
     let worker = client.worker(outbox).concurrency(1).on_outcome(async move |it: Delivery| {
@@ -96,14 +89,16 @@ async fn check(database: &AppDatabase, outbox: Outbox, from_tables: bool) {
 }
 
 #[tokio::test]
-async fn rows_of_format_1_are_inserted_and_sent() {
-    let database = AppDatabase::sqlite().await.unwrap();
-    let outbox = database.outbox().await;
-    for row in fs::read_to_string(fixture("outbox_rows_1.jsonl")).unwrap().lines() {
-        outbox.push(row).await.unwrap();
+async fn rows_as_text_are_inserted_and_sent() {
+    for rows in ["outbox_rows_1.jsonl", "0.3/rows.jsonl"] {
+        let database = AppDatabase::sqlite().await.unwrap();
+        let outbox = database.outbox().await;
+        for row in fs::read_to_string(fixture(rows)).unwrap().lines() {
+            outbox.push(row).await.unwrap();
+        }
+        database.age_rows(DAY).await;
+        check(outbox, database.journal().await).await;
     }
-    database.age_rows(DAY).await;
-    check(&database, outbox, false).await;
 }
 
 #[tokio::test]
@@ -111,19 +106,8 @@ async fn a_sqlite_outbox_of_format_1_is_sent_whole() {
     let database = AppDatabase::Sqlite(crate::JournalFile::new());
     let [path, _] = database.places();
     fs::copy(fixture("outbox_sqlite_1.db"), &path).unwrap();
-    check(&database, Outbox::sqlite_existing(path).await.unwrap(), true).await;
-    database.commit(rows(&database).await).await;
-}
-
-#[tokio::test]
-#[ignore = "writes a fixture"]
-async fn write_the_rows_and_the_sqlite_fixture() {
-    let database = AppDatabase::Sqlite(crate::JournalFile::new());
-    database.run("PRAGMA page_size = 1024; VACUUM").await;
-    write(&database).await;
-    keep(&format!("outbox_sqlite_{CURRENT_FORMAT}.db"), &fs::read(&database.places()[0]).unwrap());
-    let rows = rows(&database).await.map(|row| row + "\n").concat();
-    keep(&format!("outbox_rows_{CURRENT_FORMAT}.jsonl"), rows.as_bytes());
+    check_tables(Outbox::sqlite_existing(path).await.unwrap(), database.journal().await).await;
+    database.commit(rows(database.journal().await)).await;
 }
 
 #[cfg(feature = "postgres")]
@@ -131,27 +115,7 @@ async fn write_the_rows_and_the_sqlite_fixture() {
 async fn a_postgres_outbox_of_format_1_is_sent_whole() {
     let Some(database) = AppDatabase::postgres().await else { return };
     database.run(&fs::read_to_string(fixture("outbox_postgres_1.sql")).unwrap()).await;
-    check(&database, Outbox::postgres_existing(&database.places()[0]).await.unwrap(), true).await;
-    database.commit(rows(&database).await).await;
-}
-
-#[cfg(feature = "postgres")]
-#[tokio::test]
-#[ignore = "writes a fixture"]
-async fn write_the_postgres_fixture() {
-    let database = AppDatabase::postgres().await.expect("this needs PostgreSQL");
-    write(&database).await;
-    let AppDatabase::Postgres(schema) = &database else { unreachable!() };
-    let columns =
-        "queued, first_due, valid_from, due, deadline, state, reason, attempts, step, told";
-    let dump = &format!(
-        "SELECT string_agg(format(
-             E'SELECT onceward_outbox_insert(%L);\\n'
-             'UPDATE onceward_outbox_jobs SET ({columns}) = (%L, %L, %L, %L, %L, %L, %L, %L, %L, %L) WHERE id = %s;\\n',
-             request, {columns}, id), '' ORDER BY id)
-         FROM onceward_outbox_jobs JOIN onceward_outbox_requests USING (id)"
-    );
-    let rows: String = schema.sql.query_one(dump, &[]).await.unwrap().get(0);
-    let sql = [Outbox::POSTGRES_SCHEMA, &rows].join("\n");
-    keep(&format!("outbox_postgres_{CURRENT_FORMAT}.sql"), sql.as_bytes());
+    let outbox = Outbox::postgres_existing(&database.places()[0]).await.unwrap();
+    check_tables(outbox, database.journal().await).await;
+    database.commit(rows(database.journal().await)).await;
 }

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use onceward::testing::ServerFault::{LoseAck, StatusAfter};
 use onceward::testing::TestServer;
 use onceward::{
-    Client, Contract, ErrorKind, Fault, Finding, Journal, KeyRule, Multipart, Obstacle, Operation,
-    Outcome, Part, ReplyRule, RequestBuilder, StatusCode, Url, Verdict,
+    Client, Contract, ErrorKind, Fault, Journal, KeyRule, Multipart, Obstacle, Operation, Outcome,
+    Part, ReplyRule, RequestBuilder, StatusCode, Url, Verdict,
 };
 use serde_json::json;
 
@@ -15,8 +14,6 @@ use crate::support::clients::{builder, fast};
 
 /// Longer than any release will be tested.
 const DECADES: Duration = Duration::from_secs(90 * 365 * 24 * 60 * 60);
-/// A record holds a file's absolute path, so it must be one that says nothing of its writer.
-const INVOICE_PATH: &str = "/tmp/onceward-invoice.txt";
 const INVOICE: &str = "Invoice 17: 20.00 EUR\n";
 
 /// Records belong to an origin, so the server goes by one name whatever its port.
@@ -55,7 +52,14 @@ fn upload(client: &Client, invoice: Part) -> RequestBuilder {
     client.post("/charges").operation("pending-file").multipart(form)
 }
 
+#[cfg(all(feature = "encryption", feature = "postgres"))]
 pub async fn write(journal: impl Journal) {
+    use onceward::Finding;
+    use onceward::testing::ServerFault::{LoseAck, StatusAfter};
+
+    /// A record holds a file's absolute path, so it must be one that says nothing of its writer.
+    const INVOICE_PATH: &str = "/tmp/onceward-invoice.txt";
+
     let server = TestServer::start().await;
     let client = client(&server, journal);
 

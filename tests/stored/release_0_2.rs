@@ -31,35 +31,22 @@
 
 #![allow(dead_code, reason = "which parts are used depends on the features")]
 
-use std::fs;
 use std::time::Duration;
 
 use onceward::testing::TestServer;
 use onceward::{Client, ClientBuilder, Contract, KeyRule, ReplyRule, RequestBuilder, Verdict};
 use serde_json::json;
 
-use crate::fixture;
-use crate::support::clients::{JournalFile, builder, fast, isolated};
+use crate::support::clients::{builder, fast, isolated};
 use crate::support::outbox::AppDatabase;
 
 /// Never reached: requests go to a test server, as their proxy.
 pub const SHOP: &str = "http://shop.invalid";
 pub const BILLING: &str = "http://shop.invalid/billing/";
-const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+pub const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// Copies of the fixtures on each database. `kind` is `plain`, or `sealed` with `K1`.
 pub async fn databases(kind: &str) -> Vec<AppDatabase> {
-    let sqlite = AppDatabase::Sqlite(JournalFile::new());
-    for (store, place) in ["outbox", "journal"].into_iter().zip(sqlite.places()) {
-        fs::copy(fixture(&format!("0.2/{kind}_{store}.db")), place).unwrap();
-    }
-    #[cfg(feature = "postgres")]
-    if let Some(postgres) = AppDatabase::postgres().await {
-        let dump = fs::read_to_string(fixture(&format!("0.2/{kind}_postgres.sql"))).unwrap();
-        postgres.run(&dump).await;
-        return vec![sqlite, postgres];
-    }
-    vec![sqlite]
+    crate::databases_of("0.2", kind).await
 }
 
 /// The client that wrote them, but for its journal.

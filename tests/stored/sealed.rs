@@ -1,19 +1,18 @@
 //! A sealed journal and a sealed outbox that a release wrote. PostgreSQL holds the same bytes.
 
 use std::fs;
-use std::time::Duration;
 
 use onceward::testing::TestServer;
 use onceward::{Client, ClientBuilder, Contract, OperationState, Outbox, Outcome};
 
+use crate::release_0_2::YEAR;
 use crate::support::clients::{DAY, JournalFile, builder, isolated};
 use crate::support::keys::{K1, open_with_keys};
 use crate::support::outbox::AppDatabase;
-use crate::{BACKDATED_DAYS, fixture, keep, records};
+use crate::{fixture, records};
 
 const JOURNAL: &str = "sealed_sqlite_1.db";
 const OUTBOX: &str = "sealed_outbox_sqlite_1.db";
-const DECADE: Duration = Duration::from_secs(BACKDATED_DAYS * 24 * 60 * 60);
 
 /// Its origin is never reached: requests go to `server`, as their proxy.
 async fn client(database: &AppDatabase, server: &TestServer) -> Client {
@@ -21,7 +20,7 @@ async fn client(database: &AppDatabase, server: &TestServer) -> Client {
     let client: ClientBuilder = builder("http://shop.invalid")
         .configure_http(|http| isolated(http).proxy(proxy))
         .contract(Contract::idempotency_key(DAY))
-        .keep_settled(10 * DECADE);
+        .keep_settled(100 * YEAR);
     client.journal(open_with_keys(&database.places()[1], &[K1]).await).build().unwrap().scoped("é%")
 }
 
@@ -52,24 +51,4 @@ async fn a_sealed_row_is_listed_and_sent() {
     let [sent] = &server.requests()[..] else { panic!("not one request") };
     assert_eq!((sent.path(), &sent.body()[..]), ("/charges", &b"amount=2000"[..]));
     assert_eq!(client.status("charge/é").await.unwrap().unwrap().outcome(), Outcome::Applied);
-}
-
-#[tokio::test]
-#[ignore = "writes a fixture"]
-async fn write_the_sealed_fixtures() {
-    let (database, server) = (AppDatabase::Sqlite(JournalFile::new()), TestServer::start().await);
-    let [_, journal] = database.places();
-    records::write(open_with_keys(&journal, &[K1]).await).await;
-    database.age_records(DECADE).await;
-    keep(JOURNAL, &fs::read(journal).unwrap());
-
-    database.run("PRAGMA page_size = 1024; VACUUM").await;
-    let (outbox, client) = (database.outbox().await, client(&database, &server).await);
-    let charge = client.post("/charges").operation("charge/é").body("amount=2000");
-    let row = charge.valid_for(4 * DECADE).queue().context("order 7");
-    outbox.push(row.encode().unwrap()).await.unwrap();
-    let worker = client.worker(outbox).on_outcome(async |_| Err("the shop is closed".into()));
-    worker.drain().await.unwrap();
-    database.age_rows(DECADE).await;
-    keep(OUTBOX, &fs::read(&database.places()[0]).unwrap());
 }
