@@ -28,7 +28,7 @@ use crate::outbox::Backlog;
 use crate::outbox::presence::{Presence, Seen};
 use crate::outbox::receipt::Mark;
 use crate::outbox::row::{escape, unescape};
-use crate::types::invalid::ConfigError;
+use crate::types::invalid::{BoxError, ConfigError};
 use crate::types::runtime::{Moment, Runtime, Tokio};
 
 const OUTCOMES_CLEARED_AT_ONCE: i64 = 2000;
@@ -42,7 +42,8 @@ pub(crate) async fn open(
     path: &Path,
     opening: Opening,
 ) -> Result<(SqliteTable, String), ConfigError> {
-    let failed = |why| ConfigError::new(format!("cannot open the outbox {path:?}: {why}"));
+    let failed =
+        |why: BoxError| ConfigError::new(format!("cannot open the outbox {path:?}: {why}"));
     // So that SQLite takes no name for a database in memory, which the app could not share.
     let path = std::path::absolute(path).map_err(|error| failed(error.into()))?;
     let opened = spawn_blocking(move || {
