@@ -1,6 +1,7 @@
 //! An outbox knows its journal, and a row its own record.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use onceward::testing::ServerFault::{LoseAck, StatusBefore};
 use onceward::{
@@ -322,7 +323,7 @@ async fn only_a_row_that_nothing_else_can_end_is_discarded(fixture: Fixture) {
 
 /// Leaves a row in doubt, and resolves it under a contract by which it cannot be sent.
 async fn resolve_under_another_contract(fixture: &Fixture, finding: Finding) -> Client {
-    let before = fixture.unkeyed().build().unwrap();
+    let before = fixture.unkeyed().quiet_period(Duration::ZERO).build().unwrap();
     let request =
         charge(&before, "a").header("x-shop", "1").json(&serde_json::json!({ "key": "k" }));
     fixture.database.commit([request.queue().encode().unwrap()]).await;
