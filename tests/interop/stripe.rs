@@ -27,6 +27,8 @@ struct Charge {
 /// The server has one list of charges, so tests take turns with it.
 struct Stripe {
     proxy: LossyProxy,
+    /// Keys are derived from it. With one for all, a test would get another's answers.
+    token: String,
     earlier_charges: Vec<Charge>,
     _turn: MutexGuard<'static, ()>,
 }
@@ -36,7 +38,8 @@ impl Stripe {
         static TURN: Mutex<()> = Mutex::const_new(());
         let turn = TURN.lock().await;
         let proxy = LossyProxy::start(Self::address(), losses).await;
-        Self { proxy, earlier_charges: Self::all_charges().await, _turn: turn }
+        let token = format!("{TOKEN}_{}", Uuid::new_v4().simple());
+        Self { proxy, token, earlier_charges: Self::all_charges().await, _turn: turn }
     }
 
     fn address() -> String {
@@ -63,7 +66,7 @@ impl Stripe {
     }
 
     fn builder(&self) -> ClientBuilder {
-        let builder = clients::builder(self.proxy.url()).bearer_auth(TOKEN);
+        let builder = clients::builder(self.proxy.url()).bearer_auth(&self.token);
         builder.contract(Contract::stripe()).journal(MemoryJournal::new())
     }
 
@@ -74,7 +77,7 @@ impl Stripe {
     fn payment_example(&self, journal: &JournalFile) -> Command {
         let mut command = example("payment");
         command.args(["--url", self.proxy.url(), "--order", "8812", "--amount", "2000"]);
-        command.arg("--journal").arg(journal.path()).env("PAYMENT_TOKEN", TOKEN);
+        command.arg("--journal").arg(journal.path()).env("PAYMENT_TOKEN", &self.token);
         command
     }
 
