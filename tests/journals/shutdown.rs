@@ -44,7 +44,8 @@ async fn an_attempt_that_outlasts_the_grace_is_unknown(f: Fixture) {
 
 async fn calls_that_are_waiting_end_at_once_and_leave_nothing_open(f: Fixture) {
     let (waits, mut waiting) = mpsc::unbounded_channel();
-    let patient = fast().base_delay(DAY).max_delay(DAY).deadline(2 * DAY);
+    // No wait may outlast the key, or the call would end by itself.
+    let patient = fast().base_delay(DAY / 2).max_delay(DAY / 2).deadline(2 * DAY);
     let attempted = waits.clone();
     let client = f.builder().retry(patient).shutdown_grace(DAY).credentials(move |request| {
         let stalls = request.scope().is_some().then(|| waits.send(()).unwrap());

@@ -321,11 +321,15 @@ async fn only_a_row_that_nothing_else_can_end_is_discarded(fixture: Fixture) {
     assert_eq!(fixture.rows().await.len(), 2);
 }
 
-/// Leaves a row in doubt, and resolves it under a contract by which it cannot be sent.
-async fn resolve_under_another_contract(fixture: &Fixture, finding: Finding) -> Client {
+/// Leaves a row in doubt, and resolves it under a contract that wants a key in a JSON body.
+async fn resolve_under_another_contract(
+    fixture: &Fixture,
+    body: &'static str,
+    finding: Finding,
+) -> (Client, Option<Obstacle>) {
     let before = fixture.unkeyed().quiet_period(Duration::ZERO).build().unwrap();
-    let request =
-        charge(&before, "a").header("x-shop", "1").json(&serde_json::json!({ "key": "k" }));
+    let request = charge(&before, "a").header("x-shop", "1");
+    let request = request.header("content-type", "application/json").body(body);
     fixture.database.commit([request.queue().encode().unwrap()]).await;
     fixture.server.script([LoseAck]);
     fixture.drain(&before).await;
@@ -337,13 +341,14 @@ async fn resolve_under_another_contract(fixture: &Fixture, finding: Finding) -> 
     fixture.drain_later(&after).await;
     let (row, revision) =
         (fixture.only_row().await, after.status("a").await.unwrap().unwrap().revision());
-    assert_ne!(row.obstacle(), Some(Obstacle::Mismatch));
     row.resolve(&fixture.admin(), Some(revision), finding).await.unwrap();
-    after
+    (after, row.obstacle())
 }
 
 async fn a_row_in_doubt_ends_truly_after_the_contract_has_changed(fixture: Fixture) {
-    let after = resolve_under_another_contract(&fixture, Finding::applied("seen")).await;
+    let (after, obstacle) =
+        resolve_under_another_contract(&fixture, r#"{"key":"k"}"#, Finding::applied("seen")).await;
+    assert_ne!(obstacle, Some(Obstacle::Mismatch));
     fixture.drain(&after).await;
     assert_eq!(
         (fixture.heard.outcomes(), fixture.requests()),
@@ -353,7 +358,9 @@ async fn a_row_in_doubt_ends_truly_after_the_contract_has_changed(fixture: Fixtu
 }
 
 async fn a_row_that_cannot_be_sent_is_given_up_even_after_a_retry(fixture: Fixture) {
-    let after = resolve_under_another_contract(&fixture, Finding::not_applied("none")).await;
+    let (after, obstacle) =
+        resolve_under_another_contract(&fixture, "not JSON", Finding::not_applied("none")).await;
+    assert_eq!(obstacle, Some(Obstacle::Invalid));
     fixture.only_row().await.retry(&fixture.admin()).await.unwrap();
     fixture.drain(&after).await;
     assert_eq!(
