@@ -271,3 +271,18 @@ fn one_failed_condition_rules_out_a_match_whatever_cannot_be_read() {
     assert_eq!(keyed(200).body("{accepted").under(&contract).0, Applied);
     assert_eq!(keyed(200).body("{declined").under(&contract).0, Indeterminate);
 }
+
+#[test]
+fn json_in_utf_16_is_read_by_its_label() {
+    let contract = common().reply(ReplyRule::new(Refused).json("/e", 1)).unwrap();
+    let reply = keyed(200).header("content-type", "application/json; charset=utf-16le");
+    assert_eq!(reply.body("{\0\"\0e\0\"\0:\0\x31\0}\0").under(&contract), (Refused, FINAL));
+}
+
+#[test]
+fn a_rule_with_a_route_reads_no_other() {
+    for (route, verdict) in [("POST /v1/charges", Refused), ("POST /v1/refunds", Applied)] {
+        let contract = common().reply(ReplyRule::new(Refused).status(200).route(route)).unwrap();
+        assert_eq!(keyed(200).under(&contract).0, verdict);
+    }
+}

@@ -5,6 +5,8 @@ mod caller;
 mod fingerprint;
 mod key;
 mod producer;
+#[cfg(test)]
+mod tests;
 mod wanted;
 
 pub(crate) use self::accounts::{Accounts, Fact};

@@ -94,3 +94,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn asking_whether_it_can_pay_spends_nothing() {
+    let (budgets, now) = empty();
+    assert!(!budgets.can_afford_retry(ORIGIN, now));
+    let later = now + 60 * SECOND;
+    assert!((0..1000).all(|_| budgets.can_afford_retry(ORIGIN, later)));
+}

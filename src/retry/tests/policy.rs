@@ -3,6 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 
 use crate::RetryPolicy;
+use crate::retry::Backoff;
 use crate::types::runtime::{FOREVER, Runtime, Tokio};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -101,4 +102,19 @@ fn timeout_set_to_the_default_is_the_programs_own_and_still_equal() {
     assert_eq!((default.has_own_attempt_timeout(), set.has_own_attempt_timeout()), (false, true));
     assert_eq!(default, set);
     assert_ne!(default, set.attempt_timeout(31 * SECOND));
+}
+
+#[test]
+fn a_wait_between_steps_is_in_the_upper_half_of_its_ceiling() {
+    let backoff = Backoff::new(SECOND, 60 * SECOND);
+    assert_eq!(backoff.wait(3, |_| Duration::ZERO), 4 * SECOND);
+    assert_eq!(backoff.wait(3, |most| most), 8 * SECOND);
+}
+
+#[test]
+fn a_stored_timeout_is_the_programs_own_only_if_it_was_then() {
+    for was_set in [false, true] {
+        let policy = RetryPolicy::default().with_stored_timeout(SECOND, was_set);
+        assert_eq!((policy.attempt_timeout, policy.has_own_attempt_timeout()), (SECOND, was_set));
+    }
 }

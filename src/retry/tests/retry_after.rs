@@ -162,3 +162,11 @@ proptest! {
         prop_assert!(read(text, None).is_none_or(|wait| wait <= FOREVER));
     }
 }
+
+#[test]
+fn a_vendors_header_may_hold_a_unix_time() {
+    let mut headers = HeaderMap::new();
+    headers.insert("x-retry-after", HeaderValue::from(NOW + 30));
+    let wait = retry_after(&headers, &Contract::http(), || time(NOW));
+    assert_eq!(wait, Some(Duration::from_secs(30)));
+}

@@ -1,11 +1,13 @@
 use std::time::Duration;
 
-use http::HeaderName;
+use http::{HeaderName, Method};
 
 use super::fixtures::*;
 use crate::Outcome::{self, Applied, NotApplied};
 use crate::operation::rules::*;
-use crate::operation::{Event, Generation, HolderId, Revision, Snapshot, Step};
+use crate::operation::{
+    Closure, Event, Generation, HolderId, RecordId, Revision, Snapshot, State, Step,
+};
 use crate::types::digest::Digest;
 use crate::types::response::CallReport;
 use crate::{ErrorKind, JournalErrorKind, Verdict};
@@ -272,4 +274,59 @@ fn a_repeat_overrides_the_callbacks_token_exactly_if_the_first_request_did() {
             "{own:?}"
         );
     }
+}
+
+#[test]
+fn a_header_that_the_record_holds_is_not_one_of_its_secrets() {
+    assert_eq!(digest(1, &[("content-type", "application/json")], &[]), digest(1, &[], &[]));
+    assert_ne!(digest(1, &[("content-type", "text/plain")], &[]), digest(1, &[], &[]));
+}
+
+#[test]
+fn secrets_that_all_came_from_the_callback_are_forgotten_while_nothing_has_happened() {
+    let (found, holder) = opened(&NewRecord { has_own_secrets: true, ..charge() });
+    let bound = |all_from_callback, known| {
+        let identity = Identity { bound_to: None, own_token: None, all_from_callback };
+        bind(Some(&found), holder, identity, known)
+    };
+    assert_eq!(written(bound(true, NotApplied)).0.open().own_secrets, None);
+    assert_eq!([left(bound(true, Outcome::Unknown)), left(bound(false, NotApplied))], [Ok(()); 2]);
+}
+
+#[test]
+fn a_late_copy_is_awaited_only_for_a_write_without_a_key_that_may_have_been_sent_twice() {
+    let contract = crate::Contract::http();
+    let put = call(&contract, Method::PUT, "1");
+    let alone = opened(&put).0;
+    let twice = alone.after(|it| claim(it, &run(&contract), &put));
+    for (found, how, wait) in [
+        (&alone, Settlement::Applied, 0),
+        (&alone, Settlement::AppliedAfterDoubt, 260),
+        (&twice, Settlement::Applied, 260),
+        (&shared().0, Settlement::AppliedAfterDoubt, 0),
+    ] {
+        let applied = found.after(|it| settle(it, found.generation(), how, || None));
+        assert_eq!(strays_for(&applied.aged(secs(100))), secs(wait), "{how:?}");
+    }
+}
+
+#[test]
+fn a_stored_refusal_is_recalled_as_one_under_its_name_and_key() {
+    let found = opened(&charge()).0;
+    let closed =
+        found.entry.settled(Some(answer()), |it| State::Closed(it.closed_as(Closure::Refused)));
+    let id = RecordId { origin: "o".into(), scope: "".into(), name: "charge/1".into() };
+    let response = closed.response(closed.record.report(&id)).unwrap();
+    assert_eq!(response.verdict, Verdict::Refused);
+    assert_eq!(
+        (response.call.operation, response.call.key),
+        (Some(id.name), found.record().key.clone())
+    );
+}
+
+#[test]
+fn a_finding_keeps_no_cookie() {
+    let answer = http::Response::builder().header("set-cookie", "id=1").header("etag", "1");
+    let finding = Finding::applied_with("seen", answer.body("").unwrap());
+    assert_eq!(finding.answer.unwrap().headers.keys().collect::<Vec<_>>(), ["etag"]);
 }

@@ -133,4 +133,5 @@ fn a_finding_is_dropped_if_the_record_has_changed_or_is_a_workers() {
     let queued = read.changed(|open| open.queued = true);
     let by_pass = look(&queued, &queued, &absent, true);
     assert_eq!(left(by_pass), Looked::Ignored);
+    assert_eq!(written(look(&read, &read, &absent, true)).1, Looked::Recorded);
 }

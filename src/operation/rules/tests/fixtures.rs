@@ -11,7 +11,7 @@ use crate::operation::rules::{
     Admission, Claimant, KeyKind, NewRecord, Role, Secrets, Settlement, claim, settle,
 };
 use crate::operation::{
-    Generation, HolderId, Open, Revision, Snapshot, Step, Times, Timestamp, millis,
+    Generation, HolderId, Open, Record, Revision, Snapshot, State, Step, Times, Timestamp, millis,
 };
 use crate::types::base::Base;
 use crate::types::body::Body;
@@ -167,8 +167,21 @@ impl Snapshot {
         Self { times: Times::of_write(&entry.record, Some(self.replaced()), self.times.now), entry }
     }
 
+    pub(crate) fn with(&self, change: impl FnOnce(&mut Record)) -> Self {
+        Self { entry: self.entry.revised(change), times: self.times }
+    }
+
     pub(crate) fn unnamed(&self) -> Self {
-        Self { entry: self.entry.revised(|record| record.named = false), times: self.times }
+        self.with(|record| record.named = false)
+    }
+
+    /// As after an attempt that did nothing.
+    pub(crate) fn freed(&self) -> Self {
+        self.with(|record| record.state = State::Free { paused: false })
+    }
+
+    pub(crate) fn pruned(&self) -> Self {
+        Self { entry: self.entry.pruned().expect("it leaves a tombstone"), times: self.times }
     }
 
     pub(crate) fn open(&self) -> &Open {

@@ -7,7 +7,7 @@ use crate::Mode::{Live, Test};
 use crate::Outcome::{Applied, NotApplied};
 use crate::operation::identity::{Caller, Fact, Foreign, derived_key};
 use crate::operation::rules::*;
-use crate::operation::{Snapshot, Step};
+use crate::operation::{FirstKey, Snapshot, Step};
 
 fn derived(body: &'static str) -> NewRecord {
     let mut new = call(&keyed(), Method::POST, body);
@@ -55,7 +55,25 @@ fn after_anything_else_a_names_keys_are_random_even_once_it_is_pruned() {
         settled(&derived("2"), NotApplied),
     ] {
         assert!(!keeps_its_key(&found));
-        assert!(!keeps_its_key(&Snapshot { entry: found.entry.pruned().unwrap(), ..found }));
+        assert!(!keeps_its_key(&found.pruned()));
+    }
+}
+
+#[test]
+fn a_free_name_gives_a_request_its_own_derived_key() {
+    let throttled = refused(&opened(&derived("2")).0, false);
+    assert!(keeps_its_key(&throttled));
+    assert!(keeps_its_key(&throttled.with(|record| record.first_key = FirstKey::Unused)));
+}
+
+#[test]
+fn a_run_that_has_used_its_key_draws_another_unless_the_caller_gave_it() {
+    let contract = keyed();
+    let again = Claimant { held_before: true, ..run(&contract) };
+    let given = NewRecord { key_kind: KeyKind::Given, ..charge() };
+    for (new, is_kept) in [(charge(), false), (derived("1"), false), (given, true)] {
+        assert_eq!(admitted(claim(None, &again, &new)).0.record().key == new.key, is_kept);
+        assert_eq!(new.own_key(), new.key.as_deref().filter(|_| is_kept));
     }
 }
 
@@ -114,13 +132,13 @@ fn a_secret_joins_an_account_by_a_declaration_or_on_a_persons_word() {
 #[test]
 fn a_record_without_an_owner_goes_to_whoever_uses_it_first() {
     let (contract, [first, second]) = (keyed(), ["a", "b"].map(|it| caller(it, None, None)));
-    let unowned =
-        |found: Snapshot| Snapshot { entry: found.entry.revised(|it| it.owner = None), ..found };
+    let unowned = |found: Snapshot| found.with(|it| it.owner = None);
     let run = Claimant { caller: &first, ..run(&contract) };
     for found in [
         unowned(opened(&charge()).0).after(|it| claim(it, &run, &charge())),
         unowned(settled(&charge(), Applied)).after(|it| adopt(it, first.owner(), secs(0))),
     ] {
         assert!(first.owns(found.record()).is_ok() && second.owns(found.record()).is_err());
+        left(adopt(Some(&found), second.owner(), secs(0)));
     }
 }

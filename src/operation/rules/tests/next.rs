@@ -45,6 +45,7 @@ fn a_last_chance_outranks_the_backoff_and_retry_after() {
         (1000, 700, 700),
         (1000, 5000, 940),
         (100, 5000, 50),
+        (2, 0, 1),
         (1, 0, 1),
     ] {
         let prospects = Prospects { retry_after: secs(asked), ..prospects(Ok(secs(left))) };
@@ -63,4 +64,28 @@ fn it_is_blocked_only_once_no_run_is_going_and_the_look_up_has_been_asked() {
     assert_eq!(at(60, LookUp::Skipped), (None, 3600));
     assert_eq!(at(60, LookUp::Asked), (Some(why), 300));
     assert_eq!(at(360, LookUp::Asked), (Some(why), 3600));
+}
+
+#[test]
+fn a_free_name_is_tried_again_unless_it_is_paused() {
+    let (free, own) = (opened(&queued(charge())).0.freed(), prospects(Ok(secs(100))));
+    for is_own in [Ok(()), Err(Obstacle::Mismatch)] {
+        assert_eq!(decided(Some(&free), Prospects { is_own, ..own }), (None, 100));
+    }
+    let paused = free.after(|it| set_paused(it, true));
+    assert_eq!(decided(Some(&paused), own), (Some(Obstacle::Paused), 3600));
+}
+
+#[test]
+fn a_limit_shortens_the_wait() {
+    assert_eq!(Next::within(secs(5)).delay(WANTED), secs(5));
+}
+
+#[test]
+fn a_pass_backs_off_only_the_open_record_that_it_read() {
+    let (open, applied) = (opened(&charge()).0, settled(&charge(), Applied));
+    let paused = open.after(|it| set_paused(it, true));
+    for (found, read) in [(&open, &applied), (&applied, &applied), (&paused, &paused)] {
+        left(back_off(Some(found), read.generation(), |_, _| WANTED));
+    }
 }
