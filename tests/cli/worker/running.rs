@@ -71,6 +71,19 @@ async fn only_rows_from_sql_for_a_configured_api_are_sent() {
 }
 
 #[tokio::test]
+async fn an_operator_finds_the_workers_journal_from_the_outbox_alone() {
+    for database in
+        [AppDatabase::sqlite().await, AppDatabase::postgres().await].into_iter().flatten()
+    {
+        let app = App::on(database, "").await;
+        app.queue("a", "/a", &[]).await;
+        app.drain().await;
+        let ran = run(&["show", "a", "--outbox", &app.database.places()[0]]).await;
+        assert!(ran.code == 0 && ran.stdout.contains("applied"), "{ran:#?}");
+    }
+}
+
+#[tokio::test]
 async fn drain_also_sends_what_a_trigger_queues_for_another_api() {
     let mail = TestServer::start().await;
     let app = App::new(&format!("[[api]]\nbase_url = '{}'", mail.url())).await;

@@ -27,7 +27,7 @@ use std::process::ExitCode;
 
 use onceward::Action;
 
-pub use self::stores::{IfMissing, open};
+pub use self::stores::{IfMissing, beside, open};
 
 /// The exit code for an operation that someone should look at.
 const STILL_OPEN: u8 = 3;

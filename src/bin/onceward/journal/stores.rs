@@ -44,16 +44,17 @@ pub struct StoreArgs {
     #[command(flatten)]
     pub journal: JournalArgs,
 
-    /// The app's SQLite file or postgres:// URL, if it has an outbox. Such a URL is the journal's
-    /// too, unless that is given
+    /// The app's SQLite file or postgres:// URL, if it has an outbox. Without --journal, the
+    /// journal is where `onceward worker` keeps it
     #[arg(long, value_name = "FILE|URL", env = "ONCEWARD_OUTBOX", hide_env_values = true)]
     pub outbox: Option<PathBuf>,
 }
 
 impl StoreArgs {
     pub async fn admin(&self) -> anyhow::Result<Admin> {
-        let shared = self.outbox.as_deref().filter(|it| Migration::of_outbox(it).is_for_postgres());
-        let place = self.journal.place().or_else(|missing| shared.ok_or(missing))?;
+        let usual = self.outbox.as_deref().and_then(|outbox| beside(outbox).ok());
+        let usual = usual.filter(|it| it.exists() || Migration::of_journal(it).is_for_postgres());
+        let place = self.journal.place().or_else(|missing| usual.as_deref().ok_or(missing))?;
         let admin = Admin::new(open(place, IfMissing::FailAndNeverMigrate).await?);
         Ok(match self.outbox {
             Some(_) => admin.with_outbox(self.open_outbox().await?),
@@ -126,6 +127,17 @@ pub enum IfMissing {
     /// For an operator, whose command must not stop the processes of an older release.
     FailAndNeverMigrate,
     Create,
+}
+
+/// Where a worker keeps the journal of this outbox, unless it is told of another place.
+pub fn beside(outbox: &Path) -> io::Result<PathBuf> {
+    if Migration::of_outbox(outbox).is_for_postgres() {
+        return Ok(outbox.into());
+    }
+    // Every path to the app's file must lead to one journal.
+    let mut name = outbox.canonicalize()?.into_os_string();
+    name.push(".onceward");
+    Ok(name.into())
 }
 
 /// `place` is a file or a URL.

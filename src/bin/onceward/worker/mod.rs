@@ -94,12 +94,8 @@ impl Work {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn is_on_postgres(&self) -> bool {
-        Migration::of_outbox(&self.outbox).is_for_postgres()
-    }
-
     async fn open_outbox(&self) -> anyhow::Result<Outbox> {
-        if self.is_on_postgres() {
+        if Migration::of_outbox(&self.outbox).is_for_postgres() {
             return Ok(Outbox::postgres(self.outbox.to_string_lossy()).await?);
         }
         // A mistyped path would give an empty outbox, which the app never writes to.
@@ -109,16 +105,7 @@ impl Work {
     }
 
     async fn open_journal(&self) -> anyhow::Result<Arc<dyn Journal>> {
-        let place = match &self.journal {
-            Some(place) => place.clone(),
-            None if self.is_on_postgres() => self.outbox.clone(),
-            // Every path to the app's file must lead to one journal.
-            None => {
-                let mut name = self.outbox.canonicalize()?.into_os_string();
-                name.push(".onceward");
-                name.into()
-            }
-        };
+        let place = self.journal.clone().map_or_else(|| journal::beside(&self.outbox), Ok)?;
         Ok(journal::open(&place, IfMissing::Create).await?.into())
     }
 
