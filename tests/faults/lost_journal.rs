@@ -81,6 +81,21 @@ async fn a_replay_to_a_first_send_is_unknown_until_a_person_settles_it() {
 }
 
 #[tokio::test]
+async fn only_the_call_that_met_the_replay_has_its_attempt_and_its_cookie() {
+    let server = TestServer::start().await;
+    let answer = http::Response::builder().header("set-cookie", "id=1").body(Vec::new()).unwrap();
+    server.answer_with(move |_| answer.clone());
+    assert!(charge(&deployment(&server).build().unwrap()).send().await.unwrap().is_success());
+
+    let client = deployment(&server).build().unwrap();
+    for expected in [(1, true), (0, false)] {
+        let error = charge(&client).send().await.unwrap_err();
+        let has_cookie = error.response().unwrap().headers().contains_key("set-cookie");
+        assert_eq!((error.attempts().len(), has_cookie), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_look_up_settles_what_another_journal_has_sent() {
     let server = TestServer::start().await;
     assert!(charge(&deployment(&server).build().unwrap()).send().await.unwrap().is_success());

@@ -16,6 +16,7 @@ on_every_journal!(
     an_open_operation_is_sent_again_with_its_first_key_and_bytes,
     a_name_in_use_refuses_another_request,
     a_rejected_name_starts_afresh_for_another_request,
+    another_account_learns_nothing_of_a_name,
     a_refusal_frees_the_name,
     a_refusal_does_not_end_another_runs_doubt,
     racing_callers_share_one_key,
@@ -85,6 +86,17 @@ async fn a_rejected_name_starts_afresh_for_another_request(f: Fixture) {
     assert_eq!(names(client.pending()).await, ["a"]);
     assert!(client.resume("a").await.unwrap().is_success());
     assert_eq!(f.server.effects(), 1);
+}
+
+async fn another_account_learns_nothing_of_a_name(f: Fixture) {
+    let [ours, theirs] = ["a", "b"].map(|it| f.builder().bearer_auth(it).build().unwrap());
+    f.reject(&ours, "a").await;
+
+    let error = charge(&theirs, "a").send().await.unwrap_err();
+
+    assert_eq!((error.kind(), error.outcome()), (ErrorKind::CredentialChanged, Outcome::Unknown));
+    assert_ne!(error.key(), f.server.requests()[0].key());
+    assert!(error.response().is_none());
 }
 
 async fn a_refusal_frees_the_name(f: Fixture) {
