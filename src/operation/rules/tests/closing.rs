@@ -176,7 +176,7 @@ fn a_row_keeps_its_record_for_as_long_as_it_was_promised() {
 fn pruning_leaves_an_applied_or_closed_name_and_lets_a_rejection_lapse() {
     let (contract, closed) = (keyed(), written(reviewed(None, "1", CANCEL)).0);
     for found in [settled(&charge(), Applied), closed] {
-        let pruned = Snapshot { entry: found.entry.pruned().unwrap(), times: found.times };
+        let pruned = found.pruned();
         assert!(pruned.record().is_tombstone() && pruned.entry.payload.is_empty());
         assert_eq!(pruned.record().outcome(), found.record().outcome());
         assert!(matches!(

@@ -3,7 +3,7 @@
 use super::fixtures::*;
 use crate::Outcome::{Applied, NotApplied};
 use crate::operation::rules::*;
-use crate::operation::{Author, Event, EventKind, Snapshot, Timestamp};
+use crate::operation::{Author, Event, EventKind, FirstKey, Snapshot, Timestamp};
 use crate::{JournalErrorKind, Obstacle};
 
 fn erased(found: &Snapshot) -> Snapshot {
@@ -28,6 +28,15 @@ fn an_erased_record_keeps_only_its_erasure_and_later_decisions() {
 
     let tombstone = noting(&settled(&charge(), Applied).pruned(), &[Attempt, Paused]);
     assert!(kinds(&tombstone).is_empty() && !tombstone.record().is_erased());
+}
+
+#[test]
+fn a_tombstone_keeps_no_key_route_or_history() {
+    let derived = NewRecord { key_kind: KeyKind::Derived, ..charge() };
+    let tombstone = noting(&settled(&derived, Applied), &[EventKind::Attempt]).pruned();
+    let record = tombstone.record();
+    assert!(record.key.is_none() && record.route.is_none() && record.history.is_empty());
+    assert_eq!((record.first_key, record.keep), (FirstKey::Spent, secs(0)));
 }
 
 #[test]

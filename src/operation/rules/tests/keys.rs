@@ -7,7 +7,8 @@ use crate::Mode::{Live, Test};
 use crate::Outcome::{Applied, NotApplied};
 use crate::operation::identity::{Caller, Fact, Foreign, derived_key};
 use crate::operation::rules::*;
-use crate::operation::{FirstKey, Snapshot, Step};
+use crate::operation::{FirstKey, Replay, Snapshot, Step};
+use crate::types::response::Answer;
 
 fn derived(body: &'static str) -> NewRecord {
     let mut new = call(&keyed(), Method::POST, body);
@@ -89,6 +90,15 @@ fn a_replay_is_another_journals_only_for_the_one_holder_of_a_derived_key() {
     assert!(!left(sent_elsewhere(Some(&shared), holder, crate::Verdict::Applied, || None)));
     let (random, holder) = opened(&charge());
     assert!(!left(sent_elsewhere(Some(&random), holder, crate::Verdict::Applied, || None)));
+}
+
+#[test]
+fn a_replay_of_up_to_64_kib_is_kept() {
+    let is_kept = |length| {
+        let answer = Answer { body: vec![0; length].into(), ..answer() };
+        Replay::new(answer, crate::Verdict::Applied).is_some()
+    };
+    assert!(is_kept(65_536) && !is_kept(65_537));
 }
 
 #[test]

@@ -89,3 +89,9 @@ fn a_pass_backs_off_only_the_open_record_that_it_read() {
         left(back_off(Some(found), read.generation(), |_, _| WANTED));
     }
 }
+
+#[test]
+fn retry_after_is_obeyed_for_a_day_at_most() {
+    let asked = Prospects { retry_after: secs(1_000_000), ..prospects(Ok(secs(10_000_000))) };
+    assert_eq!(decided(None, asked), (None, 86_400));
+}
