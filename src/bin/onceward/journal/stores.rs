@@ -52,14 +52,20 @@ pub struct StoreArgs {
 
 impl StoreArgs {
     pub async fn admin(&self) -> anyhow::Result<Admin> {
-        let usual = self.outbox.as_deref().and_then(|outbox| beside(outbox).ok());
-        let usual = usual.filter(|it| it.exists() || Migration::of_journal(it).is_for_postgres());
-        let place = self.journal.place().or_else(|missing| usual.as_deref().ok_or(missing))?;
-        let admin = Admin::new(open(place, IfMissing::FailAndNeverMigrate).await?);
+        let place = match self.journal.place() {
+            Ok(place) => place.to_owned(),
+            Err(missing) => self.workers_journal().ok_or(missing)?,
+        };
+        let admin = Admin::new(open(&place, IfMissing::FailAndNeverMigrate).await?);
         Ok(match self.outbox {
             Some(_) => admin.with_outbox(self.open_outbox().await?),
             None => admin,
         })
+    }
+
+    fn workers_journal(&self) -> Option<PathBuf> {
+        let place = beside(self.outbox.as_deref()?).ok()?;
+        (Migration::of_journal(&place).is_for_postgres() || place.exists()).then_some(place)
     }
 
     /// For a command that shows operations, and so should say which it cannot.
