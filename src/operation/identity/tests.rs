@@ -1,31 +1,20 @@
-use std::sync::Arc;
-
-use http::{HeaderMap, HeaderName, Method};
+use http::Method;
 
 use super::*;
+use crate::operation::RecordId;
+use crate::operation::rules::NewRecord;
 use crate::operation::rules::tests::fixtures::*;
-use crate::operation::rules::{Claimant, NewRecord, claim};
-use crate::operation::{RecordId, Snapshot};
 use crate::types::body::Body;
 use crate::{Contract, Mode};
-
-fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
-    pairs.iter().map(|(name, it)| (HeaderName::from_static(name), it.parse().unwrap())).collect()
-}
 
 fn under(contract: &Contract) -> Comparison {
     Comparison::new(&contract.roles, None)
 }
 
 fn caller_with(pairs: &[(&'static str, &str)], today: Comparison) -> Caller {
-    let salt = ([0; 16], "https://pay.example".into());
-    let caller = Caller::new(salt, (headers(pairs).into(), None), today, Arc::default());
+    let caller = new_caller(pairs, today);
     caller.mode.set(None).unwrap();
     caller
-}
-
-fn made_by(caller: &Caller, new: &NewRecord) -> Snapshot {
-    admitted(claim(None, &Claimant { caller, ..run(&keyed()) }, new)).0
 }
 
 fn wanted(query: &str, old_spelling: OldSpelling, today: Comparison) -> Wanted {

@@ -165,8 +165,5 @@ proptest! {
 
 #[test]
 fn a_vendors_header_may_hold_a_unix_time() {
-    let mut headers = HeaderMap::new();
-    headers.insert("x-retry-after", HeaderValue::from(NOW + 30));
-    let wait = retry_after(&headers, &Contract::http(), || time(NOW));
-    assert_eq!(wait, Some(Duration::from_secs(30)));
+    assert_eq!(millis(&[("x-retry-after", &(NOW + 30).to_string())]), Some(30_000));
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use http::{HeaderName, Method};
+use http::Method;
 
 use super::fixtures::*;
 use crate::Outcome::{self, Applied, NotApplied};
@@ -31,15 +31,10 @@ fn without_doubt(found: &Snapshot, token: HolderId) -> Release {
     Release::unsent(token, Some(found.generation()))
 }
 
-fn digest(generation: i64, headers: &[(&'static str, &str)], query: &[(&str, &str)]) -> Digest {
-    let headers = headers.iter().map(|(n, v)| (HeaderName::from_static(n), v.parse().unwrap()));
+fn digest(generation: i64, pairs: &[(&'static str, &str)], query: &[(&str, &str)]) -> Digest {
     let query: Vec<_> = query.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Secrets { headers: &headers.collect(), query: &query }
+    Secrets { headers: &headers(pairs), query: &query }
         .digest(Generation(generation), &charge().request.head)
-}
-
-fn shown(found: &Snapshot) -> Revision {
-    shown_revision(found.record(), &found.times)
 }
 
 fn absent() -> Finding {

@@ -6,7 +6,7 @@ use super::fixtures::*;
 use crate::Outcome::{Applied, NotApplied, Unknown};
 use crate::operation::rules::*;
 use crate::operation::{Closure, FirstKey, Snapshot, State, Step, Stuck};
-use crate::{Class, ErrorKind, JournalErrorKind};
+use crate::{ErrorKind, JournalErrorKind};
 
 fn closure(found: &Snapshot) -> Option<Closure> {
     let State::Closed(settled) = &found.record().state else { return None };
@@ -14,17 +14,7 @@ fn closure(found: &Snapshot) -> Option<Closure> {
 }
 
 fn with_row<T>(body: &'static str, rule: impl FnOnce(&QueuedRequest) -> T) -> T {
-    let new = queued(call(&keyed(), Method::POST, body));
-    let (caller, route) = (Some(&*ANYONE), "POST /charges".into());
-    rule(&QueuedRequest {
-        unaccounted: false,
-        wanted: &new.wanted,
-        caller,
-        class: Class::Keyed,
-        route,
-        own_key: None,
-        keep: secs(10_000),
-    })
+    rule(&row(&queued(call(&keyed(), Method::POST, body))))
 }
 
 fn reviewed(found: Option<&Snapshot>, body: &'static str, close: Option<Closure>) -> Step<()> {
@@ -150,9 +140,7 @@ fn a_pause_holds_before_the_first_try_and_through_a_release() {
     let worker = Claimant { role: Role::Worker, ..run(&contract) };
     let untried = written(with_row("1", |row| set_row_paused(None, row, true))).0;
     let (found, holder) = opened(&row);
-    let released = found
-        .after(|it| set_paused(it, true))
-        .after(|it| release(it, &Release::unsent(holder, None)));
+    let released = found.paused().after(|it| release(it, &Release::unsent(holder, None)));
     for paused in [untried, released] {
         assert!(matches!(
             left(claim(Some(&paused), &worker, &row)),
@@ -167,7 +155,7 @@ fn a_pause_holds_before_the_first_try_and_through_a_release() {
 fn a_row_keeps_its_record_for_as_long_as_it_was_promised() {
     for found in [opened(&charge()).0, settled(&charge(), Applied), settled(&charge(), NotApplied)]
     {
-        let brief = Snapshot { entry: found.entry.revised(|it| it.keep = secs(1)), ..found };
+        let brief = found.with(|it| it.keep = secs(1));
         assert_eq!(brief.after(|it| reviewed(it, "1", None)).record().keep, secs(10_000));
     }
 }

@@ -63,7 +63,7 @@ fn the_backoff_grows_from_minutes_to_an_hour_and_leaves_a_last_chance() {
 #[test]
 fn only_a_holder_restarts_the_quiet_period() {
     let found = backed_off(&in_doubt().aged(secs(100)), None).aged(secs(150));
-    let found = found.after(|it| set_paused(it, true)).aged(secs(200));
+    let found = found.paused().aged(secs(200));
     let found = found
         .after(|it| set_paused(it, false))
         .after(|it| adopt(it, ANYONE.owner(), secs(1 << 20)));

@@ -42,8 +42,7 @@ fn a_tombstone_keeps_no_key_route_or_history() {
 #[test]
 fn erasing_takes_a_persons_note() {
     let open = opened(&charge()).0;
-    let read = shown_revision(open.record(), &open.times);
-    let found = open.after(|it| resolve(it, read, &Finding::applied("card 4242"), secs(0)));
+    let found = open.after(|it| resolve(it, shown(&open), &Finding::applied("card 4242"), secs(0)));
     let note = |found: &Snapshot| found.record().settled().unwrap().note.clone();
     assert_eq!([note(&found), note(&erased(&found))], [Some("card 4242".into()), None]);
 }

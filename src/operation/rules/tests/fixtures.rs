@@ -3,12 +3,13 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 
 use crate::operation::identity::{Caller, Comparison, Wanted};
 use crate::operation::rules::claim::Grant;
 use crate::operation::rules::{
-    Admission, Claimant, KeyKind, NewRecord, Role, Secrets, Settlement, claim, settle,
+    Admission, Claimant, KeyKind, NewRecord, QueuedRequest, Role, Secrets, Settlement, claim,
+    set_paused, settle, shown_revision,
 };
 use crate::operation::{
     Generation, HolderId, Open, Record, Revision, Snapshot, State, Step, Times, Timestamp, millis,
@@ -23,10 +24,18 @@ static NO_SECRETS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
 static ROOT: LazyLock<Base> = LazyLock::new(Base::default);
 pub(crate) static ANYONE: LazyLock<Caller> = LazyLock::new(|| caller("anyone", None, None));
 
-pub(crate) fn caller(secret: &str, account: Option<&str>, mode: Option<Mode>) -> Caller {
-    let headers = HeaderMap::from_iter([(http::header::AUTHORIZATION, secret.parse().unwrap())]);
+pub(crate) fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
+    pairs.iter().map(|(name, it)| (HeaderName::from_static(name), it.parse().unwrap())).collect()
+}
+
+/// With no account, and no mode as yet.
+pub(crate) fn new_caller(pairs: &[(&'static str, &str)], today: Comparison) -> Caller {
     let salt = ([0; 16], "https://pay.example".into());
-    let caller = Caller::new(salt, (headers.into(), None), Comparison::default(), Arc::default());
+    Caller::new(salt, (headers(pairs).into(), None), today, Arc::default())
+}
+
+pub(crate) fn caller(secret: &str, account: Option<&str>, mode: Option<Mode>) -> Caller {
+    let caller = new_caller(&[("authorization", secret)], Comparison::default());
     caller.mode.set(mode).unwrap();
     caller.declaring(account, false)
 }
@@ -108,11 +117,31 @@ pub(crate) fn queued(mut call: NewRecord) -> NewRecord {
     call
 }
 
+pub(crate) fn row(new: &NewRecord) -> QueuedRequest<'_> {
+    QueuedRequest {
+        wanted: &new.wanted,
+        caller: Some(&ANYONE),
+        class: new.class,
+        route: "POST /charges".into(),
+        own_key: None,
+        keep: secs(10_000),
+        unaccounted: false,
+    }
+}
+
 /// The record that `call` creates, and its holder.
 pub(crate) fn opened(call: &NewRecord) -> (Snapshot, HolderId) {
     let contract = keyed();
     let first = run(&contract);
     (admitted(claim(None, &first, call)).0, first.holder)
+}
+
+pub(crate) fn made_by(caller: &Caller, call: &NewRecord) -> Snapshot {
+    admitted(claim(None, &Claimant { caller, ..run(&keyed()) }, call)).0
+}
+
+pub(crate) fn shown(found: &Snapshot) -> Revision {
+    shown_revision(found.record(), &found.times)
 }
 
 pub(crate) fn settled(call: &NewRecord, outcome: Outcome) -> Snapshot {
@@ -178,6 +207,11 @@ impl Snapshot {
     /// As after an attempt that did nothing.
     pub(crate) fn freed(&self) -> Self {
         self.with(|record| record.state = State::Free { paused: false })
+    }
+
+    #[track_caller]
+    pub(crate) fn paused(&self) -> Self {
+        self.after(|it| set_paused(it, true))
     }
 
     pub(crate) fn pruned(&self) -> Self {

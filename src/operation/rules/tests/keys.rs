@@ -5,7 +5,7 @@ use http::Method;
 use super::fixtures::*;
 use crate::Mode::{Live, Test};
 use crate::Outcome::{Applied, NotApplied};
-use crate::operation::identity::{Caller, Fact, Foreign, derived_key};
+use crate::operation::identity::{Fact, Foreign, derived_key};
 use crate::operation::rules::*;
 use crate::operation::{FirstKey, Replay, Snapshot, Step};
 use crate::types::response::Answer;
@@ -23,10 +23,6 @@ fn refused(found: &Snapshot, spent_key: bool) -> Snapshot {
 
 fn keeps_its_key(found: &Snapshot) -> bool {
     admitted(claim(Some(found), &run(&keyed()), &derived("1"))).0.record().key == derived("1").key
-}
-
-fn made_by(caller: &Caller) -> Snapshot {
-    admitted(claim(None, &Claimant { caller, ..run(&keyed()) }, &charge())).0
 }
 
 #[test]
@@ -103,7 +99,7 @@ fn a_replay_of_up_to_64_kib_is_kept() {
 
 #[test]
 fn a_record_needs_its_mode_and_its_account_or_its_secret() {
-    let open = made_by(&caller("a", Some("shop"), Some(Test)));
+    let open = made_by(&caller("a", Some("shop"), Some(Test)), &charge());
     let applied =
         open.after(|it| settle(it, open.generation(), Settlement::Applied, || Some(answer())));
     for (secret, account, mode, is_own) in [
@@ -126,7 +122,7 @@ fn a_record_needs_its_mode_and_its_account_or_its_secret() {
 
 #[test]
 fn a_secret_joins_an_account_by_a_declaration_or_on_a_persons_word() {
-    let found = made_by(&caller("old", None, None));
+    let found = made_by(&caller("old", None, None), &charge());
     let declared = caller("old", Some("shop"), None).declaration().unwrap();
     for (new, is_own) in [(Some("shop"), true), (Some("other"), false), (None, false)] {
         let new = caller("new", new, None);

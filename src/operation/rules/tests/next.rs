@@ -72,7 +72,7 @@ fn a_free_name_is_tried_again_unless_it_is_paused() {
     for is_own in [Ok(()), Err(Obstacle::Mismatch)] {
         assert_eq!(decided(Some(&free), Prospects { is_own, ..own }), (None, 100));
     }
-    let paused = free.after(|it| set_paused(it, true));
+    let paused = free.paused();
     assert_eq!(decided(Some(&paused), own), (Some(Obstacle::Paused), 3600));
 }
 
@@ -84,7 +84,7 @@ fn a_limit_shortens_the_wait() {
 #[test]
 fn a_pass_backs_off_only_the_open_record_that_it_read() {
     let (open, applied) = (opened(&charge()).0, settled(&charge(), Applied));
-    let paused = open.after(|it| set_paused(it, true));
+    let paused = open.paused();
     for (found, read) in [(&open, &applied), (&applied, &applied), (&paused, &paused)] {
         left(back_off(Some(found), read.generation(), |_, _| WANTED));
     }

@@ -84,11 +84,8 @@ fn a_secret_base_is_needed_to_resume_and_is_asked_for_before_the_account() {
 
 #[test]
 fn a_client_whose_mode_is_not_yet_known_goes_by_what_its_last_run_found() {
-    let (contract, live) = (keyed(), caller("a", None, Some(Mode::Live)));
-    let found = admitted(claim(None, &Claimant { caller: &live, ..run(&contract) }, &charge())).0;
-    let salt = ([0; 16], "https://pay.example".into());
-    let unknown = Caller::new(salt, Default::default(), Comparison::default(), Arc::default());
-    let by = resumer(unknown, "");
+    let found = made_by(&caller("a", None, Some(Mode::Live)), &charge());
+    let by = resumer(new_caller(&[], Comparison::default()), "");
     for (is_unowned, window) in [(true, Err(Obstacle::OtherAccount)), (false, Ok(secs(940)))] {
         by.unowned.set(found.record(), is_unowned);
         assert_eq!(resumable(&found, &by), window);

@@ -8,18 +8,6 @@ use crate::Outcome::{Applied, NotApplied};
 use crate::operation::rules::*;
 use crate::operation::{Closure, FirstKey, Snapshot, Stuck};
 
-fn row(new: &NewRecord) -> QueuedRequest<'_> {
-    QueuedRequest {
-        wanted: &new.wanted,
-        caller: Some(&ANYONE),
-        class: new.class,
-        route: "POST /charges".into(),
-        own_key: None,
-        keep: secs(10_000),
-        unaccounted: false,
-    }
-}
-
 fn ours() -> NewRecord {
     queued(charge())
 }
@@ -28,17 +16,13 @@ fn another() -> NewRecord {
     queued(call(&keyed(), Method::POST, "2"))
 }
 
-fn paused(found: &Snapshot) -> Snapshot {
-    found.after(|it| set_paused(it, true))
-}
-
 #[test]
 fn a_paused_row_can_be_cancelled_but_does_not_expire() {
     let (new, waiting) = (ours(), opened(&ours()).0.freed());
     let close = |found: &Snapshot, why| review(Some(found), &row(&new), Some(why));
     assert!(written(close(&waiting, Closure::Expired)).0.record().is_final());
-    assert!(written(close(&paused(&waiting), Closure::Cancelled)).0.record().is_final());
-    left(close(&paused(&waiting), Closure::Expired));
+    assert!(written(close(&waiting.paused(), Closure::Cancelled)).0.record().is_final());
+    left(close(&waiting.paused(), Closure::Expired));
 }
 
 #[test]
@@ -54,7 +38,7 @@ fn another_requests_rejection_ends_a_row_only_if_they_have_one_key() {
 fn a_row_is_tied_to_its_record_unless_that_is_paused() {
     let (new, open) = (ours(), opened(&charge()).0);
     assert!(open.after(|it| review(it, &row(&new), None)).record().is_queued());
-    left(review(Some(&paused(&open)), &row(&new), None));
+    left(review(Some(&open.paused()), &row(&new), None));
 }
 
 #[test]
@@ -95,7 +79,7 @@ fn a_finding_needs_a_revision_only_if_the_row_has_an_open_record() {
 
     let open = opened(&new).0;
     let refusal = |new, read| left(resolve_row(Some(&open), &row(new), read, &seen)).unwrap_err().0;
-    let (other, read) = (another(), shown_revision(open.record(), &open.times));
+    let (other, read) = (another(), shown(&open));
     assert_eq!([refusal(&new, None), refusal(&other, Some(read))], [Changed, WrongState]);
 }
 
